@@ -1,0 +1,1 @@
+"""The catalogue: one module per operator family, found by listing this folder."""

@@ -1,0 +1,1 @@
+"""The registry, grids, labels, seeds and data recipes. Nothing here imports TensorFlow."""

@@ -1,0 +1,79 @@
+"""The `opzip` command. Each subcommand is a module with `USAGE`, `define_flags(flags)` and `main(flags, arguments)`.
+
+A subcommand's docstring is its help, and it imports its work inside `main`, so that `--help` is instant.
+"""
+
+import importlib
+import signal
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+from opzip import __version__
+from opzip.errors import UsageError, did_you_mean
+
+COMMANDS = {
+    "generate": "write zips of models, inputs and expected outputs",
+    "list": "show the sets and their case counts",
+    "run": "run zips on runtimes, and say what each gets wrong",
+    "report": "build a report from saved results, or compare two runs",
+    "coverage": "show the operators, types, options and faults that zips cover",
+    "export": "write cases as .npy files, C arrays or a TFLite Micro test",
+    "diff": "show which cases differ between two sets of zips",
+}
+_HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0 for success, 1 for a failed run, and 2 for bad usage or input."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UsageError as error:
+        print(f"opzip: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("opzip: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        sys.stdout = None  # nobody is reading, and flushing at exit would raise again
+        return 128 + signal.SIGPIPE
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv == ["--version"]:
+        print(f"opzip {__version__}")
+        return 0
+    if not argv or argv[0] in _HELP_FLAGS:
+        print("usage: opzip COMMAND [--help]\n", *(f"  {name:10}{job}" for name, job in COMMANDS.items()), sep="\n")
+        return 0 if argv else 2
+    name = argv[0]
+    if name not in COMMANDS:
+        raise UsageError(f"There is no command {name}.{did_you_mean(name, COMMANDS)} See `opzip --help`.")
+    command = importlib.import_module(f"opzip.cli.{name}")
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if _HELP_FLAGS.intersection(argv):
+        print(_help(command, values))
+        return 0
+    try:
+        arguments = values(argv)[1:]
+    except flags.UnrecognizedFlagError as error:
+        nearest = did_you_mean(f"--{error.flagname}", [f"--{known}" for known in values])
+        raise UsageError(f"There is no flag --{error.flagname}.{nearest} See `opzip {name} --help`.") from None
+    except flags.Error as error:
+        raise UsageError(f"{str(error).rstrip('.')}. See `opzip {name} --help`.") from None
+    return int(command.main(values, arguments))
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    lines = [f"usage: {command.USAGE}", "", str(command.__doc__).strip(), ""]
+    for name in values:
+        flag = values[name]
+        text = flag.help.replace(";\n    repeat this option to specify a list of values", " (repeatable)")
+        default = f" (default: {flag.default})" if flag.default else ""
+        lines += [f"  --{name}", textwrap.fill(text + default, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)]
+    return "\n".join(lines)

@@ -1,0 +1,49 @@
+"""Flags that several commands share."""
+
+import os
+import re
+
+from absl import flags
+
+from opzip.errors import UsageError
+from opzip.shards import Shard
+
+
+def define_jobs(values: flags.FlagValues) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    flags.DEFINE_integer("jobs", cores, "Worker processes: by default, the usable cores.", 1, flag_values=values)
+
+
+def define_filter(values: flags.FlagValues) -> None:
+    text = "Only the cases whose label holds a match of this regular expression, or is this very text."
+    flags.DEFINE_string("filter", None, text, flag_values=values)
+
+
+def label_filter(values: flags.FlagValues) -> re.Pattern[str] | None:
+    """A pattern to `search` labels with."""
+    if values.filter is None:
+        return None
+    if re.match(r"[\w./-]*/\w+=.*[\[(]", values.filter) and "\\" not in values.filter and ".*" not in values.filter:
+        return re.compile(f"^{re.escape(values.filter)}$")  # a pasted label, whose brackets are not syntax
+    try:
+        return re.compile(values.filter)
+    except re.error as error:
+        raise UsageError(f"--filter is not a regular expression: {error}. Put \\ before a literal bracket.") from None
+
+
+def define_shard(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("shard", None, "I/N: do only the I-th of N even parts, from 1/N to N/N.", flag_values=values)
+
+
+def shard(values: flags.FlagValues) -> Shard | None:
+    if values.shard is None:
+        return None
+    match = re.fullmatch(r"(\d+)/(\d+)", values.shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard takes I/N with I from 1 to N, such as 1/4, not {values.shard}.")
+    return Shard(int(match[1]), int(match[2]))
+
+
+def define_scheduler(values: flags.FlagValues) -> None:
+    text = "The address of a Dask scheduler whose workers do the work (needs the extra `dask`)."
+    flags.DEFINE_string("scheduler", None, text, flag_values=values)

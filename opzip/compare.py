@@ -1,0 +1,105 @@
+"""The one comparison of an expected tensor with an actual one, shared by generation and running."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, Array, type_name
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerance:
+    """How far an element may be from the expected one. The default is exact.
+
+    A float may be off by `absolute + ulps * epsilon * |expected| + steps * step`, where epsilon is its type's
+    (2^-23 for float32) and `step` is the scale of the quantized tensor that it was dequantized from. An integer
+    may be off by `steps`.
+    """
+
+    ulps: float = 0
+    absolute: float = 0
+    steps: int = 0
+    step: float = 0
+    reason: str = ""  # why it is as wide as it is, where that is not evident
+
+    def bound(self, expected: Array) -> Any:
+        dtype = type_name(expected.dtype)
+        if dtype not in INEXACT:
+            return self.steps
+        # A dequantized value is a rounded product, so whole steps are met only to the last bit or two.
+        ulps = self.ulps + 2 if self.step else self.ulps
+        fixed = self.absolute + self.steps * self.step * (1 + 2**-10)
+        return fixed + ulps * EPSILON[dtype] * np.abs(widen(expected)) if ulps else fixed
+
+
+EXACT = Tolerance()
+EPSILON = {name: float(ml_dtypes.finfo(DTYPES[name]).eps) for name in INEXACT}
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """How a tensor differs. The element fields are unset if its type or shape is what differs."""
+
+    message: str
+    index: tuple[int, ...] | None = None  # of the worst element
+    expected: str | None = None
+    actual: str | None = None
+    bound: float | None = None
+    failed: int = 0
+    total: int = 0
+
+
+def widen(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+
+
+def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
+    """None if `actual` passes. `tolerance` is anything with `Tolerance.bound`.
+
+    Type and shape must match. NaN and each infinity match only themselves, and +0 equals -0.
+    """
+    if actual.dtype != expected.dtype:
+        return Mismatch(f"expected type {type_name(expected.dtype)}, got {type_name(actual.dtype)}")
+    if actual.shape != expected.shape:
+        return Mismatch(f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
+    with np.errstate(all="ignore"):
+        differing = np.flatnonzero(expected != actual)
+        if not differing.size:
+            return None
+        wanted, got = expected.ravel()[differing], actual.ravel()[differing]
+        error = _error(wanted, got)
+        bound = np.where(np.isinf(error) | (error == 0), 0, tolerance.bound(wanted))
+        failed = int(np.count_nonzero(error > bound))
+    if not failed:
+        return None
+    worst = int(np.argmax(error - bound))
+    index = tuple(int(i) for i in np.unravel_index(differing[worst], expected.shape))
+    wanted_text, got_text, worst_bound = str(wanted[worst]), str(got[worst]), float(bound[worst])
+    message = (
+        f"at {list(index)} expected {wanted_text}, got {got_text} (bound {worst_bound:.3g}); "
+        f"{failed} of {expected.size} elements fail"
+    )
+    return Mismatch(message, index, wanted_text, got_text, worst_bound, failed, expected.size)
+
+
+def _error(expected: Array, actual: Array) -> Array:
+    """The distance between elements that compare unequal; infinite where no tolerance may excuse it."""
+    dtype = type_name(expected.dtype)
+    if dtype in ("string", "bool"):
+        return np.full(expected.shape, np.inf)
+    if dtype in COMPLEX:
+        return np.hypot(_error(expected.real, actual.real), _error(expected.imag, actual.imag))
+    if dtype not in INEXACT:
+        # Subtracting in unsigned arithmetic is exact for every pair of 64-bit integers.
+        wide = np.uint64 if dtype == "uint64" else np.int64
+        expected, actual = expected.astype(wide), actual.astype(wide)
+        high, low = np.maximum(expected, actual), np.minimum(expected, actual)
+        return (high.view(np.uint64) - low.view(np.uint64)).astype(np.float64)
+    expected, actual = widen(expected), widen(actual)
+    error = np.abs(expected - actual)
+    if np.isfinite(error).all():
+        return error
+    same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    return np.where(same, 0, np.where(np.isnan(error), np.inf, error))

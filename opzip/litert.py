@@ -1,0 +1,88 @@
+"""Runs a model on LiteRT's interpreter, for confirming cases and for `opzip run`."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
+
+from opzip.model.graph import Subgraph
+from opzip.tensors import DTYPES, Array, to_raw
+
+Kernels = Literal["reference", "optimized", "xnnpack"]
+Registerer = str | Callable[[int], None]
+
+_RESOLVERS = {
+    "reference": OpResolverType.BUILTIN_REF,
+    "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "xnnpack": OpResolverType.BUILTIN,
+}
+_NO_KERNEL = ("unresolved custom op", "Select TensorFlow op(s)", "Didn't find op for builtin opcode")
+
+
+def lacks_kernel(message: str) -> bool:
+    """Whether an error of LiteRT's says that it has no kernel for an operator."""
+    return any(phrase in message for phrase in _NO_KERNEL)
+
+
+class LoadedModel:
+    """A model in an interpreter. LiteRT's refusals come through as RuntimeError or ValueError."""
+
+    def __init__(
+        self,
+        content: bytes,
+        main: Subgraph,
+        kernels: Kernels,
+        *,
+        registerers: Sequence[Registerer] = (),
+        delegates: Sequence[Any] = (),
+        keep_intermediates: bool = False,
+    ) -> None:
+        self._main = main
+        self._allocated = False
+        self.interpreter = InterpreterWithCustomOps(
+            list(registerers),
+            model_content=content,
+            experimental_op_resolver_type=_RESOLVERS[kernels],
+            experimental_delegates=list(delegates),
+            experimental_preserve_all_tensors=keep_intermediates,
+        )
+
+    def allocate(self, inputs: Sequence[Array]) -> None:
+        """Resizes the inputs to these arrays' shapes and prepares the kernels. Doing so resets variable tensors."""
+        for index, array in zip(self._main.inputs, inputs, strict=True):
+            if array.shape != self._main.tensors[index].shape:
+                self.interpreter.resize_tensor_input(index, np.array(array.shape, np.int32))
+        self.interpreter.allocate_tensors()
+        self._allocated = True
+
+    def invoke(self, inputs: Sequence[Array]) -> list[Array]:
+        """One invocation. State carries over to the next, whose inputs must have the same shapes."""
+        if not self._allocated:
+            self.allocate(inputs)
+        for index, array in zip(self._main.inputs, inputs, strict=True):
+            self._write(index, array)
+        self.interpreter.invoke()
+        return [self.read(index) for index in self._main.outputs]
+
+    def read(self, index: int) -> Array:
+        """A tensor of the main subgraph."""
+        dtype = DTYPES[self._main.tensors[index].dtype]
+        try:
+            array = np.asarray(self.interpreter.get_tensor(index))
+        except ValueError:
+            # get_tensor refuses a tensor with no elements, though the kernel ran.
+            shape = next(item["shape"] for item in self.interpreter.get_tensor_details() if item["index"] == index)
+            if 0 not in shape:
+                raise
+            return np.zeros(shape, dtype)
+        return array.astype(dtype) if dtype == DTYPES["int4"] else array
+
+    def _write(self, index: int, array: Array) -> None:
+        if array.dtype == DTYPES["int4"]:
+            # set_tensor's own packing differs between releases, so the packed bytes go straight to the tensor.
+            raw = to_raw(array)
+            ctypes.memmove(self.interpreter.tensor(index)().ctypes.data, raw, len(raw))
+        else:
+            self.interpreter.set_tensor(index, array)

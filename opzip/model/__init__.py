@@ -1,0 +1,1 @@
+"""Reads, splits and writes .tflite flatbuffers. Nothing here imports TensorFlow."""

@@ -1,0 +1,71 @@
+"""A .tflite model as plain records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from opzip.model.options import Options
+from opzip.tensors import Array, Quantization, from_raw
+
+ABSENT = -1  # stands for an optional operand that is left out
+SIGNATURE_KEY = "serving_default"
+
+
+@dataclass(slots=True)
+class Tensor:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes | None = None  # constants only
+    quantization: Quantization | None = None
+    shape_signature: tuple[int, ...] | None = None  # -1 marks a dimension that may be resized
+    has_rank: bool = True
+    is_variable: bool = False
+    sparsity: Any = None  # the schema's SparsityParametersT
+    variant_tensors: tuple[Any, ...] = ()  # the schema's VariantSubTypeT
+
+    def constant(self) -> Array | None:
+        if self.data is None or self.sparsity is not None:
+            return None
+        return from_raw(self.data, self.dtype, self.shape)
+
+
+@dataclass(slots=True)
+class Operator:
+    name: str  # the builtin's name, or a custom op's code
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    options: Options | None = None
+    version: int = 1
+    is_custom: bool = False
+    custom_options: bytes | None = None
+    intermediates: tuple[int, ...] = ()
+
+    def option(self, name: str, default: Any = None) -> Any:
+        return self.options.get(name, default) if self.options else default
+
+
+@dataclass(slots=True)
+class Subgraph:
+    tensors: list[Tensor]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    operators: list[Operator]
+    name: str = "main"
+
+
+@dataclass(slots=True)
+class Model:
+    subgraphs: list[Subgraph]
+    # The default signature: key to tensor index in the main subgraph.
+    input_keys: dict[str, int] = field(default_factory=dict)
+    output_keys: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def main(self) -> Subgraph:
+        return self.subgraphs[0]
+
+    def operators(self) -> Iterator[Operator]:
+        """The operators of every subgraph."""
+        for subgraph in self.subgraphs:
+            yield from subgraph.operators

@@ -1,0 +1,114 @@
+"""Tensor types, their raw bytes as a runtime holds them, and affine quantization."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+_NUMPY_NAMES = ["float16", "float32", "float64", "complex64", "complex128", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+# Keyed by the schema's type names in lower case. A string tensor is an object array of bytes.
+DTYPES: dict[str, np.dtype[Any]] = {
+    **{name: np.dtype(name) for name in _NUMPY_NAMES},
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "int4": np.dtype(ml_dtypes.int4),
+    "string": np.dtype(object),
+}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
+COMPLEX = frozenset({"complex64", "complex128"})
+INEXACT = FLOATS | COMPLEX
+INTEGERS = frozenset(name for name in DTYPES if "int" in name)
+_LIMITS = {name: (int(ml_dtypes.iinfo(DTYPES[name]).min), int(ml_dtypes.iinfo(DTYPES[name]).max)) for name in INTEGERS}
+
+
+def type_name(dtype: Any) -> str:
+    """The name of a NumPy or TensorFlow type, or of a type given by name."""
+    if isinstance(dtype, str) and dtype in DTYPES:
+        return dtype
+    numpy_dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    return "string" if numpy_dtype.kind in "SU" else _NAMES.get(numpy_dtype) or numpy_dtype.name
+
+
+def integer_limits(dtype: str) -> tuple[int, int]:
+    return _LIMITS[dtype]
+
+
+def as_array(values: Any, dtype: str) -> Array:
+    """`values` as an array of the named type, with text encoded as UTF-8."""
+    if dtype != "string":
+        return np.asarray(values).astype(DTYPES[dtype], copy=False)
+    items = np.array(values, dtype=object)
+    encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in items.flat]
+    return np.array(encoded, dtype=object).reshape(items.shape)
+
+
+def to_raw(array: Array) -> bytes:
+    """Little-endian bytes: strings as TFLite's string buffer, int4 two to a byte with the low half first."""
+    dtype = type_name(array.dtype)
+    if dtype == "string":
+        items = list(array.flat)
+        offsets = np.cumsum([4 * (len(items) + 2), *map(len, items)])
+        return np.array([len(items), *offsets], "<i4").tobytes() + b"".join(items)
+    if dtype == "int4":
+        halves = np.append(array.astype(np.int8), np.zeros(array.size % 2, np.int8)).view(np.uint8) & 0xF
+        return (halves[::2] | halves[1::2] << 4).tobytes()
+    return array.tobytes()
+
+
+def from_raw(raw: bytes, dtype: str, shape: Sequence[int]) -> Array:
+    """The inverse of `to_raw`. Raises ValueError if the bytes do not fit the type and shape."""
+    count = math.prod(shape)
+    if dtype == "string":
+        return _strings_from_raw(raw, count).reshape(shape)
+    size = (count + 1) // 2 if dtype == "int4" else count * DTYPES[dtype].itemsize
+    if len(raw) != size:
+        raise ValueError(f"{len(raw)} bytes, where {dtype}{list(shape)} takes {size}")
+    if dtype == "int4":
+        packed = np.frombuffer(raw, np.int8)
+        halves = np.stack([(packed << 4) >> 4, packed >> 4], axis=-1)
+        return halves.ravel()[:count].astype(DTYPES[dtype]).reshape(shape)
+    return np.frombuffer(raw, DTYPES[dtype]).reshape(shape)
+
+
+def _strings_from_raw(raw: bytes, count: int) -> Array:
+    header = np.frombuffer(raw[: 4 * (count + 2)], "<i4").tolist() if len(raw) >= 4 * (count + 2) else [-1]
+    offsets = header[1:]
+    if header[0] != count or offsets != sorted(offsets) or offsets[0] != 4 * (count + 2) or offsets[-1] > len(raw):
+        raise ValueError(f"not a TFLite string buffer of {count} strings")
+    return np.array([raw[offsets[i] : offsets[i + 1]] for i in range(count)], dtype=object)
+
+
+@dataclass(frozen=True, slots=True)
+class Quantization:
+    """real = (integer - zero_point) * scale, with one entry, or one per slice along `axis`."""
+
+    scale: tuple[float, ...]
+    zero_point: tuple[int, ...]
+    axis: int = 0
+
+    def dequantize(self, array: Array) -> Array:
+        scale, zero_point = self._broadcast(array.ndim)
+        return np.asarray((array.astype(np.float64) - zero_point) * scale)
+
+    def in_steps(self, real: Array) -> Array:
+        """Real values on the integers' scale, neither rounded nor clamped."""
+        scale, zero_point = self._broadcast(real.ndim)
+        return np.asarray(real.astype(np.float64, copy=False) / scale + zero_point)
+
+    def quantize(self, real: Array, dtype: str) -> Array:
+        """Rounds ties away from zero, as the reference kernels do, and saturates."""
+        scale, zero_point = self._broadcast(real.ndim)
+        steps = real.astype(np.float64, copy=False) / scale
+        rounded = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
+        return as_array(np.clip(rounded, *_LIMITS[dtype]).astype(np.int64), dtype)
+
+    def _broadcast(self, rank: int) -> tuple[Any, Any]:
+        if len(self.scale) == 1:
+            return self.scale[0], self.zero_point[0] if self.zero_point else 0
+        shape = [-1 if axis == self.axis or rank == 1 else 1 for axis in range(rank)]
+        return np.reshape(self.scale, shape), np.reshape(self.zero_point, shape)
