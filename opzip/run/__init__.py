@@ -1,0 +1,1 @@
+"""Runs archives on runtimes and judges the results. Nothing here imports TensorFlow."""

@@ -1,0 +1,102 @@
+"""The verdicts of a run, and the JSON file that keeps them."""
+
+import re
+import shlex
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from opzip.compare import Mismatch
+from opzip.errors import UsageError
+from opzip.files import write_whole
+
+FORMAT_VERSION = 1
+STATUSES = ("pass", "wrong", "unsupported", "not_delegated", "error", "crash", "timeout")
+FAILING = frozenset({"wrong", "error", "crash", "timeout"})
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """One case on one runtime."""
+
+    label: str
+    runtime: str
+    status: str  # the verdict, whether or not the known-failures file expects it
+    set_name: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+    operators: tuple[str, ...] = ()  # those under test
+    dtype: str = ""  # what they work in: "int8" for a quantized model with float ends
+    archive: str = ""
+    message: str = ""
+    log: str = ""  # what the runtime printed; dropped for a pass
+    output: str = ""  # the name of the failing output
+    invocation: int = 0  # the failing one, from 0
+    mismatch: Mismatch | None = None
+    known: str | None = None  # the reason in the known-failures file, also on an unexpected pass
+
+
+@dataclass(frozen=True)
+class Run:
+    results: list[Result]
+    runtimes: dict[str, str]  # name to version, in the order given
+    tolerance: str = "stored"  # or "exact", "fp16", "upstream"
+    shard: str | None = None  # "I/N"
+    strict: bool = False  # whether an unlisted `unsupported` or `not_delegated` fails
+    # By runtime, the flags that select it and run it in the same way. The default is `--runtime NAME`.
+    rerun_flags: dict[str, list[str]] = field(default_factory=dict)
+
+    def fails(self, result: Result) -> bool:
+        """Whether this result makes the run fail."""
+        return result.known is None and (result.status in FAILING or (self.strict and result.status != "pass"))
+
+
+def rerun_command(run: Run, result: Result) -> str:
+    """A shell command that runs just this case on this runtime."""
+    flags = run.rerun_flags.get(result.runtime, ["--runtime", result.runtime])
+    return shlex.join(["opzip", "run", result.archive, *flags, "--filter", f"^{re.escape(result.label)}$"])
+
+
+def write_results(path: Path, run: Run) -> None:
+    header = {item.name: getattr(run, item.name) for item in fields(Run) if item.name != "results"}
+    # One case to a line, for grep and diff.
+    opening = orjson.dumps({"format_version": FORMAT_VERSION, **header})[:-1]
+    write_whole(path, b'%b,"cases":[\n%b\n]}\n' % (opening, b",\n".join(map(orjson.dumps, run.results))))
+
+
+def read_results(path: Path) -> Run:
+    try:
+        saved = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        if saved["format_version"] > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {saved['format_version']}, and this opzip reads up to {FORMAT_VERSION}. "
+                "Upgrade opzip."
+            )
+        results = [_result(case) for case in saved["cases"]]
+        runtimes = dict(saved.get("runtimes", {}))
+        runtimes |= {result.runtime: "" for result in results if result.runtime not in runtimes}
+        header = {key: saved[key] for key in ("tolerance", "shard", "strict", "rerun_flags") if key in saved}
+        return Run(results, runtimes, **header)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UsageError(f"{path} is not a results file ({cause}). Write one with `opzip run --json`.") from None
+
+
+_RESULT_FIELDS = frozenset(item.name for item in fields(Result))
+
+
+def _result(case: dict[str, Any]) -> Result:
+    if case["status"] not in STATUSES:
+        raise ValueError(f"there is no status {case['status']}")
+    if not isinstance(case["label"], str) or not isinstance(case["runtime"], str):
+        raise ValueError("a label or a runtime is not text")
+    if not case.keys() <= _RESULT_FIELDS:  # a later release may add fields without a new version
+        case = {key: value for key, value in case.items() if key in _RESULT_FIELDS}
+    case["operators"] = tuple(case.get("operators", ()))
+    if mismatch := case.get("mismatch"):
+        index = mismatch.get("index")
+        case["mismatch"] = Mismatch(**{**mismatch, "index": None if index is None else tuple(index)})
+    return Result(**case)
