@@ -34,7 +34,7 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[b
         for tensor, array in zip(info.outputs, invocation.outputs, strict=True):
             text = format_values(array)
             table += _rows(tensor, array, text)
-            if tensor.quantization and _is_read_dequantized(tensor):
+            if tensor.quantization and is_read_dequantized(tensor):
                 text = format_values(tensor.quantization.dequantize(array).astype(np.float32))
             script += _field(b"output", tensor, text)
             if number == 0:  # the reader takes a second output_shape for an error
@@ -48,7 +48,7 @@ def suits_upstream_reader(info: CaseInfo, invocations: Sequence[Invocation]) -> 
     tensors = info.inputs + info.outputs
     if any(tensor.dtype == "int4" for tensor in tensors):
         return False
-    if any(_is_read_dequantized(tensor) and tensor.dtype not in ("int8", "int16") for tensor in info.outputs):
+    if any(is_read_dequantized(tensor) and tensor.dtype not in ("int8", "int16") for tensor in info.outputs):
         return False
     return not any(
         tensor.dtype in COMPLEX and _has_subnormal_part(array)
@@ -79,7 +79,7 @@ def parse_table(text: bytes) -> list[tuple[dict[str, TensorText], dict[str, Tens
     return [(tensors(b"inputs"), tensors(b"outputs")) for _ in range(int(row(b"test_cases")))]
 
 
-def _is_read_dequantized(output: TensorInfo) -> bool:
+def is_read_dequantized(output: TensorInfo) -> bool:
     return output.quantization is not None and len(output.quantization.scale) == 1 and output.dtype != "uint8"
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import zipfile
 import zlib
@@ -55,6 +56,7 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._root = os.path.join(path.resolve(), "")
         try:
             self._zip = None if path.is_dir() else zipfile.ZipFile(path)
         except _DAMAGE as error:
@@ -67,14 +69,32 @@ class Archive:
     def has(self, name: str) -> bool:
         return name in self._zip.NameToInfo if self._zip else (self.path / name).is_file()
 
-    def member(self, name: str) -> bytes:
-        if not self._zip and not (self.path / name).resolve().is_relative_to(self.path.resolve()):
-            raise UsageError(f"{self.path}: the member {name} lies outside the archive.")
-        if not self.has(name):
-            raise UsageError(f"{self.path}: the member {name} is missing. Fetch or generate the archive again.")
-        size = self._zip.getinfo(name).file_size if self._zip else (self.path / name).stat().st_size
+    def check_members(self, infos: Iterable[CaseInfo]) -> None:
+        """Refuses now what `load` would refuse for being missing or too large."""
+        for info in infos:
+            self._size(info.stem + index.MODEL_SUFFIX)
+            self._size(info.stem + index.VALUES_SUFFIX)
+
+    def _size(self, name: str) -> int:
+        try:
+            if self._zip:
+                size = self._zip.getinfo(name).file_size
+            elif not os.path.realpath(path := os.path.join(self._root, name)).startswith(self._root):
+                raise UsageError(f"{self.path}: the member {name} lies outside the archive.")
+            elif os.path.isfile(path):
+                size = os.path.getsize(path)
+            else:
+                raise KeyError(name)
+        except (KeyError, ValueError):
+            raise UsageError(
+                f"{self.path}: the member {name} is missing. Fetch or generate the archive again."
+            ) from None
         if size > MEMBER_LIMIT:
             raise UsageError(f"{self.path}: the member {name} has {size:,} bytes, over the limit of 1 GB.")
+        return size
+
+    def member(self, name: str) -> bytes:
+        size = self._size(name)
         try:
             with self._zip.open(name) if self._zip else (self.path / name).open("rb") as file:
                 return file.read(size + 1)  # bounded, since a zip can understate a size

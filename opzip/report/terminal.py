@@ -1,0 +1,56 @@
+"""A run as text for the terminal."""
+
+import collections
+import re
+import textwrap
+from collections.abc import Sequence
+
+from opzip.run.results import STATUSES, Result, Run, rerun_command
+
+_LOG_LINES = 8
+_LISTED = 10
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Labels and runtimes' messages must not drive the terminal, nor make an XML file invalid."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def explanation(result: Result) -> str:
+    """The message, with the output and the invocation that it is about."""
+    if not result.output:
+        return result.message
+    invocation = f", invocation {result.invocation}" if result.invocation else ""
+    return f"output {result.output}{invocation}: {result.message}"
+
+
+def describe(run: Run, result: Result) -> str:
+    lines = [explanation(result)]
+    lines += [f"| {line}" for line in result.log.splitlines()[-_LOG_LINES:] if line not in result.message]
+    if result.known is not None:
+        lines.append(f"known: {result.known}")
+    lines.append(f"rerun: {rerun_command(run, result)}")
+    details = textwrap.indent("\n".join(lines), "    ")
+    return printable(f"{result.status} on {result.runtime}: {result.label}\n{details}")
+
+
+def summary(run: Run) -> str:
+    """The unexpected passes, then a line for each runtime."""
+    passes = [result for result in run.results if result.status == "pass" and result.known is not None]
+    lines = listing([f"unexpected pass on {item.runtime}: {item.label}  # {item.known}" for item in passes])
+    counts = collections.Counter((result.runtime, result.status) for result in run.results)
+    known = collections.Counter(
+        (result.runtime, result.status == "pass") for result in run.results if result.known is not None
+    )
+    for name, version in run.runtimes.items():
+        tally = [f"{counts[name, status]} {status}" for status in STATUSES if counts[name, status] or status == "pass"]
+        notes = [f"{known[name, False]} known"] if known[name, False] else []
+        notes += [f"{known[name, True]} unexpected among the passes"] if known[name, True] else []
+        lines.append(f"{name}{version and f' ({version})'}: {'; '.join([', '.join(tally), *notes])}")
+    return printable("\n".join(lines))
+
+
+def listing(lines: Sequence[str]) -> list[str]:
+    """The first few."""
+    return [*lines[:_LISTED], *([f"... and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else [])]

@@ -1,0 +1,79 @@
+"""Hands the cases to workers, runtime after runtime."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opzip.archive.index import CaseInfo
+from opzip.archive.read import Archive, find_archives, open_archive
+from opzip.cluster import open_pool
+from opzip.errors import UsageError
+from opzip.pool import Lost, Pool, Task
+from opzip.run import judge
+from opzip.run.results import Result
+from opzip.run.runtimes import RuntimeSpec
+from opzip.shards import Shard
+
+Selection = list[tuple[Path, CaseInfo]]
+
+_CASES_PER_TASK = 128  # a crash repeats the cases before it in its task, so larger is not better
+_PATIENCE = 0.25
+
+
+def select_cases(
+    paths: Sequence[str], pattern: re.Pattern[str] | None, shard: Shard | None, *, disputed: bool
+) -> Selection:
+    selected: Selection = []
+    for path in find_archives(paths):
+        archive = Archive(path)
+        infos = [info for info in archive.cases(disputed=disputed) if not pattern or pattern.search(info.label)]
+        archive.check_members(infos)
+        archive.close()
+        selected += [(path, info) for info in infos]
+    if not selected:
+        cause = "No label matches --filter" if pattern else "The archives hold no case"
+        raise UsageError(f"{cause}.{'' if disputed else ' Disputed cases count only with --disputed.'}")
+    return list(shard.select(selected)) if shard else selected
+
+
+class Driver:
+    """Each runtime gets workers of its own, so that memory which one corrupts is never blamed on another."""
+
+    def __init__(self, specs: Sequence[RuntimeSpec], jobs: int, scheduler: str | None) -> None:
+        self._specs, self._jobs, self._scheduler = specs, jobs, scheduler
+
+    def versions(self) -> dict[str, str]:
+        """Sets each runtime up once, so that one which cannot work is refused before any case runs."""
+        versions = {}
+        for spec in self._specs:
+            with self._pool(1) as pool:
+                [(_, _, version)] = pool.run([Task(judge.report_versions, None, [spec], judge.SETUP_SECONDS)])
+            if isinstance(version, Lost):
+                raise UsageError(f"The runtime {spec.name} did not start: {version.message}. {version.log}".strip())
+            versions[spec.name] = version
+        return versions
+
+    def results(self, cases: Selection, tolerance: str) -> Iterator[Result]:
+        for spec in self._specs:
+            with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
+                for task, info, outcome in pool.run(_tasks(spec, cases, tolerance, pool.jobs)):
+                    yield _lost(task.context, info, outcome) if isinstance(outcome, Lost) else outcome
+
+    def _pool(self, jobs: int) -> Pool:
+        preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
+        return open_pool(jobs, list(preload), self._scheduler)
+
+
+def _tasks(spec: RuntimeSpec, cases: Selection, tolerance: str, jobs: int) -> Iterator[Task]:
+    size = max(1, min(_CASES_PER_TASK, len(cases) // (2 * jobs)))
+    for path, group in itertools.groupby(cases, lambda case: case[0]):
+        job, infos = judge.Job(spec, path.absolute(), str(path), tolerance), [info for _, info in group]
+        for start in range(0, len(infos), size):
+            yield Task(judge.judge_cases, job, infos[start : start + size], spec.timeout, _PATIENCE)
+
+
+def _lost(job: judge.Job, info: CaseInfo, lost: Lost) -> Result:
+    _, model = open_archive(job.archive).model(info)
+    status = "timeout" if lost.timed_out else "crash"
+    return judge.result_of(job, info, model, status=status, message=lost.message, log=lost.log)

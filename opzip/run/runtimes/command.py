@@ -1,0 +1,127 @@
+"""Any program, which gets each case as a folder of raw files. docs/running.md defines the protocol."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from opzip.archive.index import Case, TensorInfo
+from opzip.archive.read import MEMBER_LIMIT
+from opzip.errors import UsageError
+from opzip.pool import describe_exit
+from opzip.run.runtimes import Runtime, RuntimeSpec, Verdict
+from opzip.tensors import Array, from_raw, to_raw
+
+PROTOCOL_VERSION = 1
+UNSUPPORTED_STATUS = 77
+# A wrapper script passes its child's death by a signal on as 128 + the signal's number.
+_FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+
+
+class _Exit(Exception):
+    """The program's status, which is not 0."""
+
+
+class Adapter(Runtime):
+    def __init__(self, spec: RuntimeSpec) -> None:
+        self._words, self._timeout = shlex.split(spec.target), spec.timeout
+        self._folder = spec.folder if os.path.isdir(spec.folder) else "."  # a cluster's workers may lack it
+        program = self._words[0]
+        if not shutil.which(os.path.join(self._folder, program) if os.sep in program else program):
+            raise UsageError(f"--command: {program} is not an executable file or a program on the PATH.")
+
+    def run(self, case: Case) -> Iterator[list[Array]]:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            _write_case(folder, case)
+            if status := self._call([word.replace("{dir}", name) for word in self._words]):
+                raise _Exit(status)
+            for number, invocation in enumerate(case.invocations):
+                yield [
+                    _read_output(folder, _file_stem("output", position, number), tensor.dtype, expected.shape)
+                    for position, (tensor, expected) in enumerate(
+                        zip(case.info.outputs, invocation.outputs, strict=True)
+                    )
+                ]
+
+    def explain(self, error: BaseException, log: str) -> Verdict:
+        if not isinstance(error, _Exit):
+            return Verdict("error", str(error))
+        status, last_line = error.args[0], log.rpartition("\n")[2]
+        if status == UNSUPPORTED_STATUS:
+            return Verdict("unsupported", last_line or describe_exit(status))
+        crashed = status < 0 or status - 128 in _FATAL_SIGNALS
+        return Verdict("crash" if crashed else "error", describe_exit(status) + (last_line and f": {last_line}"))
+
+    def _call(self, words: list[str]) -> int:
+        """Runs the program in a process group of its own, which is ended whole if it hangs or the run is stopped."""
+        process = subprocess.Popen(words, stdin=subprocess.DEVNULL, cwd=self._folder, process_group=0)
+        timed_out = False
+
+        def end(number: int, _: Any) -> None:
+            nonlocal timed_out
+            timed_out = True
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            if number == signal.SIGTERM:
+                os._exit(1)
+
+        # The worker's own time limit is the program's. Waiting with a timeout would poll.
+        handlers = {number: signal.signal(number, end) for number in (signal.SIGALRM, signal.SIGTERM)}
+        try:
+            status = process.wait()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        if timed_out:
+            raise Verdict("timeout", f"no result after {self._timeout:g} s")
+        return status
+
+
+def _file_stem(side: str, position: int, invocation: int) -> str:
+    return f"{side}_{position}.{invocation}" if invocation else f"{side}_{position}"
+
+
+def _write_case(folder: Path, case: Case) -> None:
+    def described(tensors: tuple[TensorInfo, ...]) -> list[dict[str, Any]]:
+        return [{"name": t.name, "dtype": t.dtype, "shape": t.shape, "quantization": t.quantization} for t in tensors]
+
+    description = {
+        "protocol_version": PROTOCOL_VERSION,
+        "label": case.info.label,
+        "operators": case.info.operators,
+        "invocations": len(case.invocations),
+        "inputs": described(case.info.inputs),
+        "outputs": described(case.info.outputs),
+    }
+    (folder / "case.json").write_bytes(orjson.dumps(description, option=orjson.OPT_APPEND_NEWLINE))
+    (folder / "model.tflite").write_bytes(case.content)
+    for number, invocation in enumerate(case.invocations):
+        for position, array in enumerate(invocation.inputs):
+            (folder / f"{_file_stem('input', position, number)}.bin").write_bytes(to_raw(array))
+
+
+def _read_output(folder: Path, stem: str, dtype: str, shape: tuple[int, ...]) -> Array:
+    values, dimensions = folder / f"{stem}.bin", folder / f"{stem}.shape"
+    if not values.is_file():
+        raise Verdict("error", f"the program exited with status 0 but wrote no {values.name}")
+    if any(path.is_file() and path.stat().st_size > MEMBER_LIMIT for path in (values, dimensions)):
+        raise Verdict("error", f"{stem} is over the limit of 1 GB")
+    if dimensions.is_file():
+        text = dimensions.read_text("utf-8-sig", "replace")
+        if not re.fullmatch(r"[\s\d,\[\]]*", text, re.ASCII):
+            raise Verdict("error", f"{dimensions.name} holds {text[:40]!r}, not dimensions such as 2,3")
+        shape = tuple(map(int, re.findall(r"\d+", text)))
+    try:
+        return from_raw(values.read_bytes(), dtype, shape)
+    except ValueError as error:
+        raise Verdict("wrong", f"{values.name}: {error}") from None

@@ -1,0 +1,62 @@
+"""TFLite Micro, through its Python package."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import tflite_micro
+
+from opzip.archive.index import Case
+from opzip.run.runtimes import (
+    REFUSAL,
+    Runtime,
+    RuntimeSpec,
+    Verdict,
+    load_registerer,
+    refuse_types,
+    require_static_shapes,
+)
+from opzip.tensors import DTYPES, Array
+
+_LACKING = frozenset({"string", "int4", "bfloat16"})
+# Room for the widest type and a scratch buffer as large. Pages that nobody touches cost nothing.
+_ARENA_BYTES, _ARENA_BYTES_PER_ELEMENT = 1 << 20, 32
+
+
+class Adapter(Runtime):
+    # Many kernels refuse a type by a failed assertion on it.
+    refusal = re.compile(
+        rf"{REFUSAL}|Didn't find op|Failed to get registration|\bonly\b.*(support|accept)|requires float"
+        r"|(->|\.|_)type\b.* (!=|was not true)",
+        re.IGNORECASE,
+    )
+
+    def __init__(self, spec: RuntimeSpec) -> None:
+        self._registerers = [load_registerer(reference, spec.folder) for reference in spec.registerers]
+        self.version = tflite_micro.__version__
+
+    def run(self, case: Case) -> Iterator[list[Array]]:
+        refuse_types(case, _LACKING, "TFLite Micro's Python interface")
+        require_static_shapes(case, "TFLite Micro")
+        elements = sum(math.prod(tensor.shape) for graph in case.model.subgraphs for tensor in graph.tensors)
+        arena_size = _ARENA_BYTES + 8 * len(case.content) + _ARENA_BYTES_PER_ELEMENT * elements
+        interpreter = tflite_micro.runtime.Interpreter.from_bytes(case.content, self._registerers, arena_size)
+        for invocation in case.invocations:
+            # The package refuses to copy a tensor with no elements, in either direction.
+            for position, array in enumerate(invocation.inputs):
+                if array.size:
+                    interpreter.set_input(array, position)
+            if status := interpreter.invoke():
+                raise RuntimeError(f"invoke returned status {status}")
+            yield [
+                np.zeros(tensor.shape, DTYPES[tensor.dtype])
+                if 0 in tensor.shape
+                else np.asarray(interpreter.get_output(position))
+                for position, tensor in enumerate(case.info.outputs)
+            ]
+
+    def explain(self, error: BaseException, log: str) -> Verdict:
+        """The exception only says which step failed. The reason is the first thing printed."""
+        verdict = super().explain(error, log)
+        return Verdict(verdict.status, f"{verdict.message.rstrip('.')}: {log.splitlines()[0]}") if log else verdict
