@@ -1,0 +1,299 @@
+"""How two sets of archives differ, case by case."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opzip.archive import index
+from opzip.archive.index import Case, CaseInfo, TensorInfo
+from opzip.archive.read import Archive, find_archives
+from opzip.compare import EXACT, Tolerance, compare, widen
+from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.tensors import INEXACT, Array, Quantization, type_name
+
+# Each kind of change, and how a count of cases with it reads.
+KINDS = {
+    "added": "added",
+    "removed": "removed",
+    "model": "with another model",
+    "inputs": "with other inputs",
+    "beyond tolerance": "beyond tolerance",
+    "tolerance": "with another tolerance",
+    "confirmation": "with another confirmation",
+    "within tolerance": "within tolerance",
+    "layout": "with the same model in other bytes",
+}
+HARMLESS = frozenset({"within tolerance", "layout"})
+_MOST_MODEL_CHANGES = 6
+# A tolerance is worked out from the case's values, so it drifts in the last digits with them.
+_TOLERANCE_DRIFT = 1e-3
+
+Opener = Callable[[Path], Archive]
+ToleranceFor = Callable[[str, str, TensorInfo, Array], Any]  # the runner's choice, which also knows upstream's rule
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    path: Path
+    info: CaseInfo
+
+
+def bare_label(label: str) -> str:
+    """The label without what precedes it: our `SET/`, or upstream's output folder."""
+    return label[label.partition("=")[0].rfind("/") + 1 :]
+
+
+def diff_archives(
+    old: str | Path, new: str | Path, tolerance_for: ToleranceFor, only: re.Pattern[str] | None = None
+) -> Iterator[tuple[CaseInfo, list[Change]]]:
+    """Every case of either side with its changes, if any."""
+    # Few are kept open, since a folder can hold more zips than a process may open.
+    opened: Opener = functools.lru_cache(maxsize=64)(Archive)
+    paths = find_archives([old]), find_archives([new])
+    olds, news = (_cases_by_label(side, opened) for side in paths)
+    for label in {**olds, **news}:
+        before, after = olds.get(label, []), news.get(label, [])
+        if only and not any(only.search(case.info.label) for case in before + after):
+            continue
+        if not before or not after:
+            yield (before or after)[0].info, [Change("removed" if before else "added")]
+            continue
+        for first, second in _pairs(before, after):
+            changes = list(_content_changes(first, second, opened, tolerance_for))
+            yield second.info, changes + list(_index_changes(first.info, second.info))
+
+
+def _cases_by_label(paths: Sequence[Path], opened: Opener) -> dict[str, list[Located]]:
+    cases: dict[str, list[Located]] = {}
+    for path in paths:
+        archive = opened(path)
+        for info in {info.label: info for info in archive.cases(disputed=True)}.values():
+            cases.setdefault(bare_label(info.label), []).append(Located(path, info))
+        del archive.header  # it takes more memory than the records made from it
+    return cases
+
+
+def _pairs(olds: list[Located], news: list[Located]) -> list[tuple[Located, Located]]:
+    """A folder can hold a case twice. Each copy is compared, with its namesake's where there is one."""
+    if len(olds) == len(news) == 1:
+        return [(olds[0], news[0])]
+
+    def partner(case: Located, others: list[Located]) -> Located:
+        return max(others, key=lambda other: (other.info.label == case.info.label, other.path.stem == case.path.stem))
+
+    pairs = [(old, partner(old, news)) for old in olds]
+    return pairs + [(partner(new, olds), new) for new in news if not any(new is taken for _, taken in pairs)]
+
+
+def _content_changes(old: Located, new: Located, opened: Opener, tolerance_for: ToleranceFor) -> Iterator[Change]:
+    archives = opened(old.path), opened(new.path)
+    same_model, same_values = (
+        archives[0].member(old.info.stem + suffix) == archives[1].member(new.info.stem + suffix)
+        for suffix in (index.MODEL_SUFFIX, index.VALUES_SUFFIX)
+    )
+    if not same_model:
+        details = model_changes(archives[0].model(old.info)[1], archives[1].model(new.info)[1])
+        yield from (Change("model", detail) for detail in details[:_MOST_MODEL_CHANGES])
+        if len(details) > _MOST_MODEL_CHANGES:
+            yield Change("model", f"and {len(details) - _MOST_MODEL_CHANGES} more")
+        if not details:
+            yield Change("layout", "the same model, with other names, order or metadata")
+    if not same_values:
+        yield from _value_changes(archives[0].load(old.info), archives[1].load(new.info), tolerance_for)
+
+
+def _value_changes(old: Case, new: Case, tolerance_for: ToleranceFor) -> list[Change]:
+    inputs = [
+        Change("inputs", f"{where}: {how}")
+        for where, _, _, before, after in _matched(old, new, "inputs")
+        if (how := _difference(before, after, EXACT) or _zero_difference(before, after))
+    ]
+    if len(old.invocations) != len(new.invocations):
+        inputs.append(Change("inputs", f"{len(old.invocations)} -> {len(new.invocations)} invocations"))
+    if inputs:
+        return inputs  # other inputs have other outputs
+    changes = []
+    for where, first, second, before, after in _matched(old, new, "outputs"):
+        if how := _difference(before, after, EXACT):
+            output = first if first.tolerance else replace(first, tolerance=second.tolerance)
+            beyond = _difference(before, after, tolerance_for("stored", old.info.label, output, before))
+            changes.append(Change("beyond tolerance" if beyond else "within tolerance", f"{where}: {beyond or how}"))
+    return changes
+
+
+def _matched(old: Case, new: Case, side: str) -> Iterator[tuple[str, TensorInfo, TensorInfo, Array, Array]]:
+    """Tensors go by their keys, as the order can differ. A key that one side lacks is a change of the model."""
+    places = {tensor.name: (place, tensor) for place, tensor in enumerate(getattr(new.info, side))}
+    for number, (before, after) in enumerate(zip(old.invocations, new.invocations, strict=False)):
+        for tensor, array in zip(getattr(old.info, side), getattr(before, side), strict=True):
+            if tensor.name in places:
+                place, other = places[tensor.name]
+                where = tensor.name + (f" in invocation {number}" if len(old.invocations) > 1 else "")
+                yield where, tensor, other, array, getattr(after, side)[place]
+
+
+def _difference(old: Array, new: Array, tolerance: Any) -> str:
+    mismatch = compare(old, new, tolerance)
+    if mismatch is None:
+        return ""
+    if mismatch.index is None:
+        return f"{type_name(old.dtype)}{list(old.shape)} -> {type_name(new.dtype)}{list(new.shape)}"
+    bound = "" if tolerance is EXACT else f" (bound {mismatch.bound:.3g})"
+    return (
+        f"{mismatch.failed:,} of {mismatch.total:,} elements, most at {list(mismatch.index)}: "
+        f"{mismatch.expected} -> {mismatch.actual}{bound}"
+    )
+
+
+def _zero_difference(old: Array, new: Array) -> str:
+    """The comparison takes -0 for +0, but as inputs they are two tests."""
+    if type_name(old.dtype) not in INEXACT:
+        return ""
+    zeros = old == 0
+    return "" if widen(old[zeros]).tobytes() == widen(new[zeros]).tobytes() else "the sign of a zero"
+
+
+def _index_changes(old: CaseInfo, new: CaseInfo) -> Iterator[Change]:
+    if not old.outputs or not new.outputs:
+        return  # one has no index
+    if (old.confirmation, old.expected_from) != (new.confirmation, new.expected_from):
+        states = (f"{info.confirmation} (values from {info.expected_from})" for info in (old, new))
+        yield Change("confirmation", " -> ".join(states))
+    tolerances = {tensor.name: tensor.tolerance for tensor in new.outputs}
+    for tensor in old.outputs:
+        before, after = tensor.tolerance, tolerances.get(tensor.name)
+        if before and after and before != after and (details := _tolerance_changes(before, after)):
+            yield Change("tolerance", f"{tensor.name}: {', '.join(details)}")
+
+
+def _tolerance_changes(old: Tolerance, new: Tolerance) -> list[str]:
+    terms = ((name, getattr(old, name), getattr(new, name)) for name in ("ulps", "absolute", "steps", "step"))
+    return [f"{name} {a:.4g} -> {b:.4g}" for name, a, b in terms if not math.isclose(a, b, rel_tol=_TOLERANCE_DRIFT)]
+
+
+def model_changes(old: Model, new: Model) -> list[str]:
+    """What a runtime would notice. Tensors' names and numbering, and which constants share a buffer, do not count."""
+    changes = _changed("subgraphs", len(old.subgraphs), len(new.subgraphs))
+    changes += _changed("input keys", sorted(old.input_keys), sorted(new.input_keys))
+    changes += _changed("output keys", sorted(old.output_keys), sorted(new.output_keys))
+    mains = [
+        replace(model.main, inputs=_by_key(model.input_keys), outputs=_by_key(model.output_keys))
+        if (old.input_keys.keys(), old.output_keys.keys()) == (new.input_keys.keys(), new.output_keys.keys())
+        else model.main
+        for model in (old, new)
+    ]
+    changes += _subgraph_changes(*mains)
+    for number, pair in enumerate(zip(old.subgraphs[1:], new.subgraphs[1:], strict=False), 1):
+        changes += [f"subgraph {number}: {change}" for change in _subgraph_changes(*pair)]
+    return list(dict.fromkeys(changes))
+
+
+def _by_key(keys: dict[str, int]) -> tuple[int, ...]:
+    return tuple(keys[key] for key in sorted(keys))
+
+
+def _subgraph_changes(old: Subgraph, new: Subgraph) -> list[str]:
+    if changes := _changed("operators", *(", ".join(op.name for op in graph.operators) for graph in (old, new))):
+        return changes
+    tensors: dict[tuple[int, int], str] = {}  # each pair is described once, where it is first met
+    for before, after in zip(old.operators, new.operators, strict=True):
+        changes += _operator_changes(before, after)
+        for side in ("inputs", "outputs", "intermediates"):
+            indices = getattr(before, side), getattr(after, side)
+            changes += _changed(f"{before.name} {side}", *map(len, indices))
+            for place, pair in enumerate(zip(*indices, strict=False)):
+                tensors.setdefault(pair, f"{before.name} {side[:-1]} {place}")
+    for side in ("inputs", "outputs"):
+        for place, pair in enumerate(zip(getattr(old, side), getattr(new, side), strict=False)):
+            tensors.setdefault(pair, f"{side[:-1]} {place}")
+    for (first, second), where in tensors.items():
+        if ABSENT in (first, second):
+            changes += _changed(where, *("absent" if position == ABSENT else "given" for position in (first, second)))
+        else:
+            changes += _tensor_changes(where, old.tensors[first], new.tensors[second])
+    return changes or ([] if _wiring(old) == _wiring(new) else ["the operators are connected differently"])
+
+
+def _wiring(graph: Subgraph) -> list[list[int | None]]:
+    """The graph's edges, with tensors numbered as they are met."""
+    numbers: dict[int, int] = {}
+    groups = [graph.inputs, *(op.inputs + op.outputs for op in graph.operators), graph.outputs]
+    return [
+        [None if i == ABSENT or graph.tensors[i].data else numbers.setdefault(i, len(numbers)) for i in group]
+        for group in groups
+    ]
+
+
+def _operator_changes(old: Operator, new: Operator) -> list[str]:
+    changes = _changed(f"{old.name} version", old.version, new.version)
+    changes += _changed(f"{old.name} custom", old.is_custom, new.is_custom)
+    if old.options and new.options and old.options.table == new.options.table:
+        for name, value in old.options.fields:
+            changes += _changed(f"{old.name} option {name}", value, new.option(name))
+    else:
+        changes += _changed(f"{old.name} options", *(op.options and op.options.table for op in (old, new)))
+    if (old.custom_options or b"") != (new.custom_options or b""):
+        changes.append(f"{old.name} custom options")
+    return changes
+
+
+def _tensor_changes(where: str, old: Tensor, new: Tensor) -> list[str]:
+    changes = _changed(where, _form(old), _form(new))
+    if _plain([old.sparsity, old.variant_tensors]) != _plain([new.sparsity, new.variant_tensors]):
+        changes.append(f"{where} sparsity" if old.sparsity or new.sparsity else f"{where} element type")
+    if not changes and old.data != new.data:
+        changes.append(f"{where} constant: {_constant_difference(old, new) or 'other bytes'}")
+    if scales := _changed(f"{where} quantization", _scales(old.quantization), _scales(new.quantization)):
+        changes += scales
+    elif old.quantization != new.quantization and old.quantization and len(old.quantization.scale) > 1:
+        changes.append(f"{where} quantization: other scales or zero points per channel")
+    return changes
+
+
+def _constant_difference(old: Tensor, new: Tensor) -> str:
+    try:
+        before, after = old.constant(), new.constant()
+    except (ValueError, KeyError):  # a type with no array form
+        return ""
+    return "" if before is None or after is None else _difference(before, after, EXACT)
+
+
+def _form(tensor: Tensor) -> str:
+    role = "constant " if tensor.data else "variable " if tensor.is_variable else ""
+    signature = list(tensor.shape_signature or ())
+    resizable = f" resizable as {signature}" if -1 in signature else ""
+    rank = "" if tensor.has_rank or tensor.shape else " of unknown rank"
+    return f"{role}{tensor.dtype}{list(tensor.shape)}{resizable}{rank}"
+
+
+def _scales(quantization: Quantization | None) -> str:
+    if quantization is None:
+        return "none"
+    if len(quantization.scale) > 1:
+        return f"{len(quantization.scale)} scales along axis {quantization.axis}"
+    return f"scale {np.float32(quantization.scale[0])!s}, zero point {(*quantization.zero_point, 0)[0]}"
+
+
+def _plain(value: Any) -> Any:
+    """The schema's objects as lists, since they do not compare."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return _plain(list(vars(value).values())) if hasattr(value, "__dict__") else value
+
+
+def _changed(what: str, old: Any, new: Any) -> list[str]:
+    return [] if str(old) == str(new) else [f"{what}: {old} -> {new}"]  # as text, so that NaN equals NaN
