@@ -1,0 +1,60 @@
+"""Merges the files that `opzip run --json` wrote, for shards or for several runtimes, and writes them as one report.
+With --baseline it compares them with an earlier run, and exits with 1 if a case newly fails or lost support."""
+
+import gc
+from pathlib import Path
+
+from absl import flags
+
+from opzip.errors import UsageError
+
+USAGE = "opzip report RESULTS.json... [--baseline OLD.json]... [--html FILE] [--json FILE] [--junit FILE]"
+_FILES = {
+    "html": "Write a self-contained report to this file.",
+    "json": "Write the merged results to this file.",
+    "junit": "Write the merged results to this file as JUnit XML.",
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    for name, text in _FILES.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+    flags.DEFINE_multi_string("baseline", [], "The results of an earlier run to compare with", flag_values=values)
+    flags.DEFINE_boolean("partial", False, "Go on although some shards are missing.", flag_values=values)
+
+
+def main(values: flags.FlagValues, arguments: list[str]) -> int:
+    if not arguments:
+        raise UsageError(f"Name a file that `opzip run --json` wrote: {USAGE}")
+
+    from opzip.report.changes import compare_runs, format_comparison
+    from opzip.report.html import write_html
+    from opzip.report.junit import write_junit
+    from opzip.report.merge import read_merged
+    from opzip.report.terminal import printable, summary
+    from opzip.run.outputs import check_destinations
+    from opzip.run.results import write_results
+
+    results, baseline = [Path(name) for name in arguments], [Path(name) for name in values.baseline]
+    files = {name: Path(text) for name in _FILES if (text := values[name].value) is not None}
+    for name, path in files.items():
+        if path.resolve() in {source.resolve() for source in results + baseline}:
+            raise UsageError(f"--{name} would overwrite the results in {path}. Choose another name.")
+    check_destinations(files, (), None)
+
+    gc.disable()  # it would walk a million records again and again, and they hold no cycles
+    run = read_merged(results, partial=values.partial)
+    comparison = compare_runs(read_merged(baseline, partial=values.partial), run) if baseline else None
+    if "json" in files:
+        write_results(files["json"], run)
+    if "junit" in files:
+        write_junit(files["junit"], run)
+    if "html" in files:
+        write_html(files["html"], run, comparison)
+    print(summary(run))
+    if run.shard:
+        print(printable(f"This is part of a run. Shards included: {run.shard}."))
+    if comparison is None:
+        return 0
+    print(printable(format_comparison(comparison)))
+    return int(any(change.is_regression for change in comparison.changes))

@@ -1,0 +1,114 @@
+"""Joins the results of several jobs into one run: shards of it, or other runtimes and archives."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opzip.errors import UsageError
+from opzip.run.results import FAILING, Result, Run, read_results
+
+_MOST_NAMED = 8
+_Part = tuple[Path, Run]
+
+
+def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
+    """Refuses results that overlap or do not belong together, and missing shards unless `partial`."""
+    parts = [(path, read_results(path)) for path in paths]
+    _check_overlap(parts)
+    runtimes = {name: version for _, run in parts for name, version in run.runtimes.items()}
+    tolerances, shards = {}, set()
+    for runtime in runtimes:
+        own = [(path, run) for path, run in parts if runtime in run.runtimes]
+        _check_alike(runtime, own)
+        tolerances[runtime] = own[0][1].tolerance
+        shards.add(_incomplete_shards(runtime, own, partial))
+    strict = any(run.strict for _, run in parts)
+    order = {runtime: place for place, runtime in enumerate(runtimes)}
+    results = [result for _, run in parts for result in _results_under(strict, run)]
+    results.sort(key=lambda result: (result.archive, result.label, order[result.runtime]))
+    if len(set(tolerances.values())) > 1:
+        tolerance = ", ".join(f"{name} on {runtime}" for runtime, name in tolerances.items())
+    else:
+        tolerance = parts[0][1].tolerance
+    return Run(
+        results,
+        runtimes,
+        tolerance,
+        shard="some" if len(shards) > 1 else next(iter(shards), None),
+        strict=strict,
+        rerun_flags={name: flags for _, run in parts for name, flags in run.rerun_flags.items()},
+    )
+
+
+def _results_under(strict: bool, run: Run) -> list[Result]:
+    """What did not fail its own job must not fail the merged run because another job was strict."""
+    if run.strict == strict:
+        return run.results
+    return [
+        result
+        if result.status == "pass" or result.status in FAILING or result.known is not None
+        else replace(result, known="its job ran without --strict")
+        for result in run.results
+    ]
+
+
+def _check_overlap(parts: Sequence[_Part]) -> None:
+    owners: dict[tuple[str, str, str], int] = {}
+    for number, (path, run) in enumerate(parts):
+        for result in run.results:
+            owner = owners.setdefault((result.label, result.runtime, result.archive), number)
+            if owner != number:
+                earlier, earlier_run = parts[owner]
+                if run.shard and run.shard == earlier_run.shard:
+                    raise UsageError(f"{earlier} and {path} both hold shard {run.shard}. Give each shard once.")
+                raise UsageError(
+                    f"{earlier} and {path} both hold {result.label} on {result.runtime}. "
+                    "Give only one of them, or compare them with --baseline."
+                )
+
+
+def _check_alike(runtime: str, parts: Sequence[_Part]) -> None:
+    first_path, first = parts[0]
+    for path, run in parts[1:]:
+        for what, one, other in (
+            ("version", first.runtimes[runtime], run.runtimes[runtime]),
+            ("tolerance", first.tolerance, run.tolerance),
+        ):
+            if one != other:
+                raise UsageError(
+                    f"{first_path} ran {runtime} with {what} {one}, and {path} with {other}, so they are not one run. "
+                    "Compare them with --baseline."
+                )
+
+
+def _incomplete_shards(runtime: str, parts: Sequence[_Part], partial: bool) -> str | None:
+    """The shards at hand of a run that lacks some, as in "1/4,3/4"."""
+    seen: dict[int, Counter[int]] = {}  # by the number of shards; each may come once per group of archives
+    for path, run in parts:
+        if run.shard is None:
+            continue
+        if not re.fullmatch(r"\d+/\d+(,\d+/\d+)*", str(run.shard)):
+            if partial:
+                return "some"
+            raise UsageError(f"{path} holds only some shards. Merge the jobs' own files, or pass --partial.")
+        for number, count in re.findall(r"(\d+)/(\d+)", run.shard):
+            seen.setdefault(int(count), Counter())[int(number)] += 1
+    at_hand = []
+    for count, times in sorted(seen.items()):
+        if len(times) == count and len(set(times.values())) == 1:
+            continue
+        if not partial:
+            raise UsageError(f"{_shard_fault(runtime, count, times)} Give each shard once, or pass --partial.")
+        at_hand += [f"{number}/{count}" for number in sorted(times.elements())]
+    return ",".join(at_hand) or None
+
+
+def _shard_fault(runtime: str, count: int, times: Counter[int]) -> str:
+    if len(times) == count:
+        return f"The results of {runtime} hold shard {times.most_common(1)[0][0]}/{count} more often than the others."
+    candidates = range(1, min(count, len(times) + _MOST_NAMED) + 1)
+    missing = [f"{number}/{count}" for number in candidates if number not in times]
+    more = count - len(times) - len(missing)
+    return f"The results of {runtime} lack shard {', '.join(missing)}{f' and {more} more' if more > 0 else ''}."
