@@ -20,10 +20,10 @@ def tensor(name, array, *, const=False, **fields):
     return Tensor(name, type_name(array.dtype), array.shape, to_raw(array) if const else None, **fields)
 
 
-def make_case(set_name, parameters, graph, invocations, tolerance=EXACT, **fields):
+def make_case(set_name, parameters, graph, invocations, tolerance=EXACT, subgraphs=(), **fields):
     """`invocations` holds pairs of input and output lists, and `fields` go to CaseInfo."""
     keys = [{graph.tensors[i].name: i for i in side} for side in (graph.inputs, graph.outputs)]
-    model = Model([graph], *keys)
+    model = Model([graph, *subgraphs], *keys)
     invocations = [Invocation(*pair) for pair in invocations]
     parameters = {key: repr(value).replace(" ", "") for key, value in sorted(parameters.items())}
     label = f"{set_name}/{set_name}_" + ",".join(f"{key}={value}" for key, value in parameters.items())
@@ -98,3 +98,27 @@ def write_members(path, members):
 def write_archive(path, cases, *, with_index=True):
     """Without an index it is an archive such as upstream writes."""
     return write_members(path, members_of(cases, with_index=with_index))
+
+
+def running_sum_case():
+    """Adds its input to a resource variable, so that it is right only if state carries over between invocations."""
+    x, zero = values((2, 3)), np.zeros((2, 3), np.float32)
+    handle, names = Tensor("handle", "resource", ()), Options.of("VarHandleOptions", container="", sharedName="sum")
+    operators = [
+        Operator("CALL_ONCE", (), (), Options.of("CallOnceOptions", initSubgraphIndex=1)),
+        Operator("VAR_HANDLE", (), (1,), names),
+        Operator("READ_VARIABLE", (1,), (2,)),
+        Operator("ADD", (0, 2), (3,), Options.of("AddOptions")),
+        Operator("ASSIGN_VARIABLE", (1, 3), ()),
+    ]
+    graph = Subgraph([tensor("x", x), handle, tensor("before", x), tensor("sum", x)], (0,), (3,), operators)
+    start = [Operator("VAR_HANDLE", (), (0,), names), Operator("ASSIGN_VARIABLE", (0, 1), ())]
+    initializer = Subgraph([handle, tensor("zero", zero, const=True)], (), (), start, "initializer")
+    invocations = [([x], [x]), ([2 * x], [3 * x]), ([x], [4 * x])]
+    return make_case("running_sum", {"steps": 3}, graph, invocations, subgraphs=[initializer])
+
+
+def run_results(opzip, folder, *arguments, status=0, **options):
+    """Calls the `opzip` fixture's `run`, and returns the process and the cases of its JSON file."""
+    done = opzip("run", *arguments, "--jobs=1", "--json", folder / "results.json", status=status, **options)
+    return done, orjson.loads((folder / "results.json").read_bytes())["cases"]

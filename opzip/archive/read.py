@@ -23,6 +23,10 @@ from opzip.model.read import read_model
 from opzip.tensors import DTYPES, Array
 
 MEMBER_LIMIT = 1 << 30
+# The usual first words of upstream's longer parameter names.
+_KEY_OPENER = re.compile(
+    "adjoint|align|block|channel|condition|constant|data|default|dims|dynamic|element|fft|fully|ids|index|indices|input"
+)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
 
@@ -120,6 +124,8 @@ class Archive:
         if self.header is not None:
             with self._parsing(index.INDEX):
                 cases = [CaseInfo.from_json(fields) for fields in self.header["cases"]]
+                if not all(isinstance(case.label, str) and isinstance(case.stem, str) for case in cases):
+                    raise ValueError("a label or a stem is not text")
             return [case for case in cases if disputed or case.confirmation != "disputed"]
         if not self.has(index.MANIFEST):
             raise UsageError(f"{self.path} is not a test archive: it has no {index.MANIFEST}.")
@@ -148,6 +154,10 @@ class Archive:
             ]
             if not invocations or (info.outputs and len(invocations) != info.invocations):
                 raise ValueError(f"it holds {len(invocations)} invocations")
+            first = invocations[0]
+            found = [[array.shape for array in side] for side in (first.inputs, first.outputs)]
+            if info.outputs and found != [[tensor.shape for tensor in side] for side in (info.inputs, info.outputs)]:
+                raise ValueError(f"its tensors' shapes disagree with {index.INDEX}")
         if not info.outputs:
             inputs, outputs = index.describe_tensors(model, invocations[0])
             operators = index.operators_of(model)
@@ -186,11 +196,13 @@ def _manifest_case(line: str) -> CaseInfo:
     name = re.split(r"/(?=[^/]*$)", label.partition("=")[0])[-1] + "".join(label.partition("=")[1:])
     pairs = re.split(r"(?:^|,)([A-Za-z_]\w*)=", name)[1:]
     parameters = dict(zip(pairs[::2], pairs[1::2], strict=True))
-    # Nothing marks where the set's name ends and the first key begins, but keys are sorted.
-    first, *others = parameters or [name]
+    if not parameters:
+        return CaseInfo(label, stem, name.removesuffix("_"), {})
+    # Nothing marks where the set's name ends and the first key begins. Keys are sorted, and most are one word.
+    first, *others = parameters
     words = first.split("_")
-    cuts = range(1, len(words))
-    cut = next((i for i in cuts if others and "_".join(words[i:]) < others[0]), max(1, len(words) - 1))
-    if parameters and cuts:
-        parameters = {"_".join(words[cut:]): parameters.pop(first), **parameters}
-    return CaseInfo(label, stem, "_".join(words[:cut]), parameters)
+    cuts = [i for i in reversed(range(1, len(words))) if not others or "_".join(words[i:]) < others[0]]
+    cut = next((i for i in cuts if _KEY_OPENER.fullmatch(words[i])), cuts[0] if cuts else len(words) - 1)
+    return CaseInfo(
+        label, stem, "_".join(words[:cut]) or first, {"_".join(words[cut:]): parameters.pop(first), **parameters}
+    )

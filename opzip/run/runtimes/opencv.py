@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, refuse_types, require_static_shapes
+from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, refuse_types
 from opzip.tensors import Array
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})

@@ -5,13 +5,10 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, refuse_types
-from opzip.tensors import DTYPES, Array
+from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec
+from opzip.tensors import Array, as_array
 
 # Importing OpenVINO imports its model converter, which reports that to Intel unless the user has opted out. The
 # converter is optional and not needed here. A None in sys.modules makes an import fail, in this process alone.
@@ -25,11 +22,10 @@ _SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
     "ENABLE_CPU_PINNING": False,
 }
-_LACKING = frozenset({"complex64", "complex128"})
 
 
 class Adapter(Runtime):
-    refusal = re.compile(rf"{REFUSAL}|No translator found|No conversion rule", re.IGNORECASE)
+    refusal = re.compile(rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type", re.IGNORECASE)
 
     def __init__(self, spec: RuntimeSpec) -> None:
         self._core = openvino.Core()
@@ -42,11 +38,11 @@ class Adapter(Runtime):
             file.flush()
             compiled = self._core.compile_model(self._core.read_model(file.name), "CPU", _SETTINGS)
         request = compiled.create_infer_request()
-        print(
-            [p.get_names() for p in compiled.inputs],
-            [main.tensors[i].name for i in main.inputs],
-            [p.get_names() for p in compiled.outputs],
-            [main.tensors[i].name for i in main.outputs],
-        )
+        distinct = list(dict.fromkeys(main.outputs))  # a tensor that is several outputs is listed once
         for invocation in case.invocations:
-            yield [np.asarray(x) for x in request.infer(invocation.inputs).to_tuple()]
+            outputs = request.infer(invocation.inputs).to_tuple()
+            yield [_as_tensor(outputs[distinct.index(index)]) for index in main.outputs]
+
+
+def _as_tensor(output: Array) -> Array:
+    return as_array(output, "string") if output.dtype.kind in "SU" else output

@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+import pytest
+from archives import add_case, max_pool_case, write_archive
+
+from opzip.cli import main
+from opzip.errors import UsageError
+from opzip.run.known_failures import KnownFailures
+from opzip.run.results import Result
+
+LABEL = "conv/conv_padding='SAME',shape=[1,2],strides=(1,2),tag='#?'"
+
+
+def known(tmp_path, content):
+    (tmp_path / "known.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return KnownFailures.read(tmp_path / "known.txt")
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (f"{LABEL}  # bug 12 # still open", "bug 12 # still open"),
+        (f"  {LABEL}\tbug 12", "bug 12"),
+        (f"{LABEL}: bug 12", "bug 12"),
+        (LABEL, "no reason given"),
+        (f"tflm: {LABEL} # here only", "here only"),
+        ("conv/*shape=[1,2]* # brackets", "brackets"),
+        ("tflm:   *  #all", "all"),
+        (f"conv/* # any\n{LABEL} # this one", "this one"),
+        (f"\ufeff# title\r\n\r\n{LABEL} # saved on Windows\r\n\r\n", "saved on Windows"),
+        (f"litert: {LABEL}", None),
+        (f"# {LABEL}", None),
+        (LABEL[:-1], None),
+        ("conv/*shape=[12]*", None),
+        ("con?/*", None),
+        ("", None),
+    ],
+)
+def test_matching(tmp_path, line, reason):
+    entry = known(tmp_path, line).match(Result(LABEL, "tflm", "wrong"))
+    assert (entry and entry.reason) == reason
+
+
+def test_a_runtime_may_be_a_plugin(tmp_path):
+    assert known(tmp_path, "dir/my.py:Npu: conv/* # x").match(Result(LABEL, "dir/my.py:Npu", "wrong"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("# opzip known failures, format 2\n", "Upgrade opzip"), ("a/*".encode("utf-16"), "Save it as UTF-8")],
+)
+def test_unreadable(tmp_path, content, cause):
+    with pytest.raises(UsageError, match=cause):
+        known(tmp_path, content)
+
+
+def test_updating_keeps_what_the_run_did_not_disprove(tmp_path):
+    kept = ["# ours", "a/* # typed", "tflm: b/b_n=1 # did not run", "b/b_n=2 # may fail elsewhere"]
+    failures = known(tmp_path, "\n".join([*kept, "litert: b/b_n=3 # fixed"]))
+    results = [Result(f"b/b_n={n}", "litert", "pass") for n in (1, 2, 3)]
+    results += [Result("a/a_n=1", "litert", "crash"), Result("c/c_n=1", "litert", "error", message="two\nlines")]
+    assert failures.update(results) == (1, 1)
+    assert failures.path.read_text().splitlines() == [*kept, "litert: c/c_n=1  # error: two lines"]
+
+
+def test_recording_then_checking(tmp_path, capsys):
+    archive = write_archive(tmp_path / "a.zip", [add_case(), add_case(dtype="int8"), max_pool_case()])
+    file, plugins = tmp_path / "known.txt", Path(__file__).parent / "faulty_runtimes.py"
+
+    def run(plugin, *flags):
+        return main(["run", str(archive), "--jobs=1", f"--runtime={plugins}:{plugin}", *flags])
+
+    assert run("TwoSteps", f"--write_known_failures={file}") == 1
+    assert run("TwoSteps", f"--known_failures={file}", f"--json={tmp_path}/r.json") == 0
+    listed = json.loads((tmp_path / "r.json").read_text())["cases"][1]
+    assert (listed["status"], listed["known"][:9]) == ("wrong", "wrong: at")
+    assert run("Refuses", f"--known_failures={file}") == 1  # lost support is noticed
+
+    file.write_text("add/*int8* # rounding\nsub/* # gone")
+    assert run("SwappedStrides", f"--known_failures={file}") == 1
+    capsys.readouterr()
+    assert run("Right", f"--known_failures={file}") == 0
+    printed = capsys.readouterr().out
+    assert f"unexpected pass on {plugins}:Right: {listed['label']}  # rounding" in printed
+    assert "known.txt:2: no case used sub/*" in printed

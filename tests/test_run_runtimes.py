@@ -1,0 +1,150 @@
+"""The adapters, on the real runtimes."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from archives import add_case, make_case, max_pool_case, operator_case, running_sum_case, tensor, values, write_archive
+
+from opzip.cli import main
+from opzip.model.graph import Operator, Subgraph
+from opzip.model.options import Options
+from opzip.run.judge import EXTRAS
+
+
+def verdicts(folder, cases, *flags):
+    archive = write_archive(folder / "a.zip", list(cases.values()))
+    assert main(["run", str(archive), "--jobs=1", f"--json={folder}/r.json", *flags]) != 2
+    return dict(zip(cases, json.loads((folder / "r.json").read_text())["cases"], strict=True))
+
+
+def statuses(folder, cases, *flags):
+    return {name: result["status"] for name, result in verdicts(folder, cases, *flags).items()}
+
+
+def needs(runtime):
+    if runtime in EXTRAS and not importlib.util.find_spec(EXTRAS[runtime]):
+        pytest.skip(f"needs the extra {runtime}")
+
+
+def reordered_case():
+    """Inputs and outputs in neither the tensors' order nor their names'."""
+    a, b = values((2, 3)), values((2, 3), seed=1)
+    tensors = [tensor("a", a), tensor("b", b), tensor("c", a), tensor("d", a)]
+    operators = [
+        Operator("SUB", (0, 1), (2,), Options.of("SubOptions")),
+        Operator("ADD", (0, 1), (3,), Options.of("AddOptions")),
+    ]
+    return make_case("reordered", {}, Subgraph(tensors, (1, 0), (3, 2), operators), [([b, a], [a + b, a - b])])
+
+
+def resized_case():
+    x = values((4, 3))
+    tensors = [replace(tensor(name, x), shape=(1, 3), shape_signature=(-1, 3)) for name in "xy"]
+    graph = Subgraph(tensors, (0,), (1,), [Operator("RELU", (0,), (1,))])
+    return make_case("resized", {}, graph, [([x], [np.maximum(x, 0)])])
+
+
+def negation(dtype="float32", error=0):
+    x = values((2, 3), dtype)
+    return operator_case("NEG", [x], [error - x], {"dtype": dtype, "error": error})
+
+
+@pytest.mark.parametrize(
+    ("runtime", "exceptions"),
+    [
+        ("litert", {}),
+        ("litert-reference", {}),
+        ("litert-xnnpack", {"state": "not_delegated", "empty": "not_delegated"}),
+        ("tflm", {"resized": "unsupported", "empty": "unsupported"}),
+        ("openvino", {"state": "unsupported"}),
+        ("opencv", {"state": "unsupported", "int8": "unsupported"}),
+    ],
+)
+def test_adapter(tmp_path, runtime, exceptions):
+    needs(runtime)
+    cases = {
+        "scalar": add_case(()),
+        "rank 3": add_case((2, 3, 4)),
+        "large": add_case((300, 1000)),
+        "empty": add_case((0, 3)),
+        "int8": add_case(dtype="int8"),
+        "layout": max_pool_case(),
+        "layout of a cube": max_pool_case((1, 1), (1, 4, 4, 3)),
+        "order": reordered_case(),
+        "resized": resized_case(),
+        "state": running_sum_case(),
+        "off by one": negation(error=1),
+        "custom": operator_case("Mine", [values((2,))], [values((2,))], {}, custom=True),
+    }
+    expected = dict.fromkeys(cases, "pass") | {"off by one": "wrong", "custom": "unsupported"} | exceptions
+    assert statuses(tmp_path, cases, f"--runtime={runtime}") == expected
+
+
+def test_tflm_gives_the_reason_that_it_printed(tmp_path):
+    needs("tflm")
+    [result] = verdicts(tmp_path, {"int64": add_case(dtype="int64")}, "--runtime=tflm").values()
+    assert (result["status"], "INT64" in result["message"]) == ("unsupported", True)
+
+
+def test_openvino_never_loads_its_telemetry(tmp_path):
+    needs("openvino")
+    # Stands in for the package that sends, so that even a failure of this test sends nothing.
+    (tmp_path / "openvino_telemetry.py").write_text("import os; os._exit(9)")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path), "HOME": str(tmp_path / "home")}
+    for module, status in [("openvino", 9), ("opzip.run.runtimes.openvino", 0)]:
+        assert subprocess.run([sys.executable, "-c", f"import {module}"], env=environment).returncode == status
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    path = tmp_path_factory.mktemp("native") / "libneg.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, Path(__file__).parent / "native/delegate.c"], check=True)
+    return path
+
+
+def test_a_pass_on_the_fallback_is_not_the_delegates(tmp_path, library):
+    x = values((2, 3))
+    operators = [Operator("NEG", (0,), (1,)), Operator("ABS", (1,), (2,))]
+    graph = Subgraph([tensor(name, x) for name in "xyz"], (0,), (2,), operators)
+    cases = {
+        "taken": negation(),
+        "other type": negation("int32"),
+        "half taken": make_case("both", {}, graph, [([x], [abs(x)])]),
+        "tested half taken": make_case("neg_first", {}, graph, [([x], [abs(x)])], under_test=("NEG",)),
+    }
+    right = statuses(tmp_path, cases, f"--delegate={library}")
+    assert list(right.values()) == ["pass", "not_delegated", "not_delegated", "pass"]
+    off = statuses(tmp_path, cases, f"--delegate={library}", "--delegate_option=offset=1")
+    assert list(off.values()) == ["wrong", "not_delegated", "wrong", "wrong"]
+
+
+def test_a_delegate_can_refuse_an_option(tmp_path, library, capsys):
+    archive = write_archive(tmp_path / "a.zip", [negation()])
+    assert main(["run", str(archive), f"--delegate={library}", "--delegate_option=speed=9"]) == 2
+    assert "unknown option" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("runtime", ["litert", "tflm"])
+def test_a_registerer_in_a_library_is_called(tmp_path, library, runtime):
+    needs(runtime)
+    flags = f"--runtime={runtime}", f"--op_registerer={library}:Announce"
+    assert "registerer called" in verdicts(tmp_path, {"neg": negation(error=1)}, *flags)["neg"]["log"]
+
+
+def test_a_python_registerer_adds_its_kernels(tmp_path):
+    x = values((2,))
+    cases = {"sdpa": operator_case("odml.scaled_dot_product_attention", [x], [x], {}, custom=True)}
+    assert "unresolved custom op" in verdicts(tmp_path, cases)["sdpa"]["message"]
+    flag = "--op_registerer=ai_edge_litert.pywrap_genai_ops:GenAIOpsRegisterer"
+    assert "NumInputs" in verdicts(tmp_path, cases, flag)["sdpa"]["message"]  # the kernel's own check
