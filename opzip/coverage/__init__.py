@@ -1,0 +1,1 @@
+"""What a set of archives covers, and which simulated faults it catches."""

@@ -1,0 +1,103 @@
+"""Reads every model once, and notes what it holds."""
+
+import collections
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opzip.archive.index import CaseInfo
+from opzip.archive.read import Archive, open_archive
+from opzip.coverage.faults import Fault, faults_of
+from opzip.errors import UsageError
+from opzip.model.graph import ABSENT, Model, Operator, Subgraph
+from opzip.model.options import Options
+from opzip.pool import Lost, Pool, Task, working_on
+
+_CASES_PER_TASK = 256
+_SECONDS_PER_MODEL = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """One way in which a model uses an operator."""
+
+    operator: str
+    is_custom: bool
+    version: int
+    kernel: str
+    options: Options | None
+    faults: tuple[Fault, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A case that might catch a fault."""
+
+    archive: Path
+    info: CaseInfo
+    elements: int  # in all of its model's tensors
+
+
+@dataclass
+class Survey:
+    cases: int = 0
+    disputed: int = 0
+    uses: set[Use] = field(default_factory=set)
+    candidates: dict[Fault, list[Candidate]] = field(default_factory=lambda: collections.defaultdict(list))
+
+
+def survey(pool: Pool, archives: Sequence[Path], pattern: re.Pattern[str] | None) -> Survey:
+    found = Survey()
+
+    def tasks() -> Iterator[Task]:
+        for path in archives:
+            archive = Archive(path)
+            chosen = [info for info in archive.cases(disputed=True) if not pattern or pattern.search(info.label)]
+            archive.close()
+            counted = [info for info in chosen if info.confirmation != "disputed"]
+            found.disputed += len(chosen) - len(counted)
+            for start in range(0, len(counted), _CASES_PER_TASK):
+                yield Task(_read_models, path, counted[start : start + _CASES_PER_TASK], _SECONDS_PER_MODEL)
+
+    for task, info, result in pool.run(tasks()):
+        if isinstance(result, Lost):
+            raise UsageError(f"{task.context}: cannot read the model of {info.label}: {result.message}.")
+        uses, elements = result
+        found.cases += 1
+        found.uses |= uses
+        candidate = Candidate(task.context, info, elements)
+        for fault in {fault for use in uses for fault in use.faults}:
+            found.candidates[fault].append(candidate)
+    if not found.cases:
+        raise UsageError("No case matches --filter." if pattern else "The archives hold no undisputed case.")
+    return found
+
+
+def _read_models(path: Path, infos: Sequence[CaseInfo]) -> Iterator[tuple[set[Use], int]]:
+    seen: dict[Use, Use] = {}  # one object for equal uses, which is then sent once
+    for position, info in enumerate(infos):
+        working_on(position)
+        _, model = open_archive(path).model(info)
+        try:
+            uses = {seen.setdefault(use, use) for use in _uses(model)}
+        except IndexError:
+            raise UsageError(f"{path}: the model of {info.label} names a tensor that it does not have.") from None
+        yield uses, sum(math.prod(tensor.shape) for subgraph in model.subgraphs for tensor in subgraph.tensors)
+
+
+def _uses(model: Model) -> Iterator[Use]:
+    for subgraph in model.subgraphs:
+        for op in subgraph.operators:
+            faults = tuple(faults_of(subgraph, op))
+            yield Use(op.name, op.is_custom, op.version, _kernel(subgraph, op), op.options, faults)
+
+
+def _kernel(subgraph: Subgraph, operator: Operator) -> str:
+    """The operator, its set of input types and its set of output types, with tabs between."""
+    sides = (
+        {subgraph.tensors[index].dtype for index in side if index != ABSENT}
+        for side in (operator.inputs, operator.outputs)
+    )
+    return "\t".join([operator.name, *("+".join(sorted(types)) for types in sides)])

@@ -1,0 +1,112 @@
+"""Plays each fault on the cases that might catch it, smallest first, until one does."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opzip.archive.index import Case
+from opzip.archive.read import open_archive
+from opzip.compare import compare
+from opzip.coverage.faults import Fault, with_fault
+from opzip.coverage.survey import Candidate
+from opzip.litert import Kernels, LoadedModel
+from opzip.model.write import write_model
+from opzip.pool import Lost, Pool, Task, working_on
+from opzip.progress import Progress
+from opzip.run.tolerances import tolerance_for
+
+WRONG_VALUES, WRONG_SHAPE, REFUSAL, CRASH = CATCHES = "wrong values", "wrong shape", "refusal", "crash or hang"
+_PASSES, _UNUSABLE = "passes", "fails without the fault"
+_FAMILIES: tuple[Kernels, ...] = ("optimized", "reference")
+_TRIALS_PER_TASK = 64
+_GROWTH = 4  # of the number of cases that a fault gets in each round
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    candidate: Candidate
+    fault: Fault | None  # None only checks that the case passes
+
+
+@dataclass(slots=True)
+class Outcome:
+    caught_by: str | None = None  # one of CATCHES
+    case: str | None = None  # the label of the case that caught it
+    passed: int = 0  # cases that passed both with the fault and without
+
+
+def play_faults(pool: Pool, candidates: dict[Fault, list[Candidate]], timeout: float) -> dict[Fault, Outcome]:
+    outcomes = {fault: Outcome() for fault in sorted(candidates, key=str)}
+    waiting = {fault: sorted(candidates[fault], key=lambda case: case.elements) for fault in outcomes}
+    share = 1
+    with Progress(len(outcomes), "fault") as progress:
+        while waiting:
+            trials = [Trial(candidate, fault) for fault, queue in waiting.items() for candidate in queue[:share]]
+            for trial, result in zip(trials, _results(pool, trials, timeout), strict=True):
+                assert trial.fault
+                outcome = outcomes[trial.fault]
+                outcome.passed += result == _PASSES
+                if result in CATCHES and not outcome.caught_by:
+                    outcome.caught_by, outcome.case = result, trial.candidate.info.label
+            for fault in list(waiting):
+                del waiting[fault][:share]
+                if outcomes[fault].caught_by or not waiting[fault]:
+                    del waiting[fault]
+                    progress.advance()
+            share *= _GROWTH
+    return outcomes
+
+
+def _results(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:
+    results = _run(pool, trials, timeout)
+    # A worker's death is the fault's doing only if the case survives without it.
+    lost = [position for position, result in enumerate(results) if result == CRASH]
+    controls = _run(pool, [Trial(trials[position].candidate, None) for position in lost], timeout)
+    for position, control in zip(lost, controls, strict=True):
+        if control != _PASSES:
+            results[position] = _UNUSABLE
+    return results
+
+
+def _run(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:
+    """Results in the trials' order. They run by archive and case, so that each is opened once."""
+    by_archive = collections.defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: trial.candidate.info.stem):
+        by_archive[trial.candidate.archive].append(trial)
+    tasks = (
+        Task(_try_faults, path, items[start : start + _TRIALS_PER_TASK], timeout)
+        for path, items in by_archive.items()
+        for start in range(0, len(items), _TRIALS_PER_TASK)
+    )
+    results = {id(trial): CRASH if isinstance(result, Lost) else result for _, trial, result in pool.run(tasks)}
+    return [results[id(trial)] for trial in trials]
+
+
+def _try_faults(path: Path, trials: Sequence[Trial]) -> Iterator[str]:
+    stem = None
+    for position, trial in enumerate(trials):
+        working_on(position)
+        if trial.candidate.info.stem != stem:
+            stem, case = trial.candidate.info.stem, open_archive(path).load(trial.candidate.info)
+            # The control is rewritten as the faulty model is, so that the fault is all that differs.
+            content = write_model(case.model)
+            family = next((kernels for kernels in _FAMILIES if _judge(case, content, kernels) == _PASSES), None)
+            working_on(position)
+        if family is None:
+            yield _UNUSABLE
+        else:
+            yield _judge(case, write_model(with_fault(case.model, trial.fault)), family) if trial.fault else _PASSES
+
+
+def _judge(case: Case, content: bytes, kernels: Kernels) -> str:
+    try:
+        loaded = LoadedModel(content, case.model.main, kernels)
+        for invocation in case.invocations:
+            results = zip(case.info.outputs, invocation.outputs, loaded.invoke(invocation.inputs), strict=True)
+            for output, expected, actual in results:
+                if mismatch := compare(expected, actual, tolerance_for("stored", case.info.label, output, expected)):
+                    return WRONG_SHAPE if mismatch.index is None else WRONG_VALUES
+    except (RuntimeError, ValueError, MemoryError):
+        return REFUSAL
+    return _PASSES
