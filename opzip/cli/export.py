@@ -1,0 +1,61 @@
+"""Writes the cases of zips in a form that needs no opzip to run.
+
+npy   a folder per case, with model.tflite, .npy tensors and case.json
+c     C99 constant arrays, a table of cases, and a checker that calls one function of yours
+tflm  a TFLite Micro test source per set
+"""
+
+import importlib
+import re
+from pathlib import Path
+
+from absl import flags
+
+from opzip.cli import common
+from opzip.errors import UsageError
+
+USAGE = "opzip export ZIP_OR_FOLDER... --format npy|c|tflm --output DIR"
+_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_enum("format", None, ["npy", "c", "tflm"], "What to write.", flag_values=values)
+    flags.DEFINE_string("output", None, "The folder to write to, which must be new or empty.", flag_values=values)
+    common.define_filter(values)
+    text = "Leave out a case whose model and tensors take more than this, such as 16K."
+    flags.DEFINE_string("max_case_bytes", None, text, flag_values=values)
+    text = "Keep all models and tensors together within this, such as 1M, by taking each set's smallest cases in turn."
+    flags.DEFINE_string("max_bytes", None, text, flag_values=values)
+
+
+def main(values: flags.FlagValues, arguments: list[str]) -> int:
+    from opzip.archive.read import find_archives
+    from opzip.export.folder import filling
+    from opzip.export.selection import Selection
+
+    if not arguments or not values.format or not values.output:
+        raise UsageError(f"Name the zips, --format and --output. Usage: {USAGE}")
+    writer = importlib.import_module(f"opzip.export.{values.format}")
+    limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
+    selection = Selection(find_archives(arguments), common.label_filter(values), writer.obstacle, *limits)
+    with filling(Path(values.output)) as draft:
+        writer.write(selection, draft)
+        skips = [f"skipped {count}: {reason}" for reason, count in selection.skipped.most_common() if count]
+        if not selection.count:
+            raise UsageError(f"No case to export: {'; '.join(skips) or 'none matches --filter'}.")
+    print(
+        f"exported {selection.count} to {values.output}: {selection.size:,} bytes of models and tensors",
+        *skips,
+        sep="\n",
+    )
+    return 0
+
+
+def _size(values: flags.FlagValues, name: str) -> int | None:
+    text = values[name].value
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)(?:I?B)?", text.upper())
+    if not match:
+        raise UsageError(f"--{name} takes a number of bytes such as 50000, 64K or 2M, not {text}.")
+    return int(float(match[1]) * _UNITS[match[2]])

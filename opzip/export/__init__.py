@@ -1,0 +1,1 @@
+"""Writes cases as plain files and as C sources."""

@@ -1,0 +1,102 @@
+"""Chooses the cases to export, and counts those left out by reason."""
+
+import collections
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opzip.archive.index import Case, CaseInfo
+from opzip.archive.read import Archive, open_archive
+from opzip.export.names import safe_name
+from opzip.progress import Progress
+from opzip.tensors import to_raw
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    case: Case
+    group: str  # the set's safe name
+    name: str  # safe, and unique in the export
+    size: int  # bytes of the model and of every input and output
+
+
+@dataclass
+class Selection:
+    archives: Sequence[Path]
+    pattern: re.Pattern[str] | None
+    obstacle: Callable[[Case], str | None]  # why the format cannot hold a case
+    max_case_bytes: int | None = None
+    max_bytes: int | None = None
+    skipped: collections.Counter[str] = field(default_factory=collections.Counter)
+    count: int = 0
+    size: int = 0
+
+    def __iter__(self) -> Iterator[Chosen]:
+        """Set by set. Only one case is in memory at a time."""
+        listed = self._listed()
+        if self.max_bytes is None:
+            chosen = (item for _, item in self._eligible(listed))
+        else:
+            sizes = {position: (item.group, item.size) for position, item in self._eligible(listed)}
+            fitting = _within_budget(sizes, self.max_bytes)
+            self.skipped["no room left within --max_bytes"] += len(sizes) - len(fitting)
+            chosen = (item for _, item in self._eligible([listed[position] for position in fitting]))
+        for item in chosen:
+            self.count += 1
+            self.size += item.size
+            yield item
+
+    def _listed(self) -> list[tuple[Path, CaseInfo]]:
+        listed = []
+        for path in self.archives:
+            archive = Archive(path)
+            for info in archive.cases(disputed=True):
+                if self.pattern and not self.pattern.search(info.label):
+                    continue
+                if info.confirmation == "disputed":
+                    self.skipped["disputed"] += 1
+                else:
+                    listed.append((path, info))
+            archive.close()
+        return sorted(listed, key=lambda item: item[1].set_name)
+
+    def _eligible(self, listed: list[tuple[Path, CaseInfo]]) -> Iterator[tuple[int, Chosen]]:
+        seen: dict[str, set[bytes]] = collections.defaultdict(set)  # archives can share a label, with other contents
+        with Progress(len(listed)) as progress:
+            for position, (path, info) in enumerate(listed):
+                case = open_archive(path).load(info)
+                parts = [
+                    case.content,
+                    *(to_raw(array) for run in case.invocations for array in run.inputs + run.outputs),
+                ]
+                size, digest = sum(map(len, parts)), hashlib.sha256(b"".join(parts)).digest()
+                name = safe_name(info.label.removeprefix(f"{info.set_name}/"))
+                namesakes = seen[f"{info.set_name}/{name}"]
+                if reason := "given twice" if digest in namesakes else self._why_not(case, size):
+                    self.skipped[reason] += 1
+                else:
+                    namesakes.add(digest)
+                    name += f"_{digest.hex()[:8]}" if len(namesakes) > 1 else ""
+                    yield position, Chosen(case, safe_name(info.set_name), name, size)
+                progress.advance()
+
+    def _why_not(self, case: Case, size: int) -> str | None:
+        too_large = self.max_case_bytes is not None and size > self.max_case_bytes
+        return self.obstacle(case) or ("larger than --max_case_bytes" if too_large else None)
+
+
+def _within_budget(sizes: dict[int, tuple[str, int]], budget: int) -> list[int]:
+    """Each set's smallest case, then each set's next, and so on, so that a small budget reaches many operators."""
+    taken: collections.Counter[str] = collections.Counter()
+    turns = []
+    for position, (group, size) in sorted(sizes.items(), key=lambda item: item[1]):
+        taken[group] += 1
+        turns.append((taken[group], size, position))
+    fitting = []
+    for _, size, position in sorted(turns):
+        if size <= budget:
+            budget -= size
+            fitting.append(position)
+    return sorted(fitting)

@@ -1,0 +1,114 @@
+"""C text for a case's data, which the `c` and `tflm` formats share."""
+
+import functools
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from opzip.archive.index import Case
+from opzip.archive.values import format_values
+from opzip.export.bounds import bounds_of
+from opzip.tensors import COMPLEX, Array, to_raw, type_name
+
+MAX_OUTPUTS = 32  # the checker keeps that many descriptions on its stack
+_PACKED_AS = {"float16": np.uint16, "bfloat16": np.uint16, "bool": np.uint8, "int4": np.uint8, "string": np.uint8}
+_C_TYPES = {"float32": "float", "float64": "double"}
+_LINE = re.compile(r"(.{1,110})(?:,|$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    name: str
+    c_type: str
+    values: str
+
+
+class Constants:
+    """The arrays of one source file. Equal ones are defined once."""
+
+    def __init__(self) -> None:
+        self._names: dict[tuple[str, bytes], str] = {}
+        self._fresh: list[Constant] = []
+
+    def name(self, stem: str, flat: Array, c_type: str | None = None) -> str:
+        if not flat.size:
+            return "NULL"  # C has no empty arrays
+        dtype = type_name(flat.dtype)
+        c_type = c_type or _C_TYPES.get(dtype, f"{dtype}_t")
+        key = c_type, hashlib.sha256(flat.tobytes()).digest()
+        if key not in self._names:
+            self._names[key] = f"{stem}_{len(self._names)}"
+            self._fresh.append(Constant(self._names[key], c_type, _literals(flat)))
+        return self._names[key]
+
+    def take_fresh(self) -> list[Constant]:
+        """The arrays named since the last call, which the file has yet to define."""
+        fresh, self._fresh = self._fresh, []
+        return fresh
+
+
+def obstacle(case: Case) -> str | None:
+    return f"more than {MAX_OUTPUTS} outputs" if len(case.info.outputs) > MAX_OUTPUTS else None
+
+
+def case_data(case: Case, number: int, constants: Constants) -> dict[str, Any]:
+    """What the template `case.jinja` takes."""
+    runs = case.invocations
+    return {
+        "name": f"case_{number}",
+        "info": case.info,
+        "model": constants.name("model", np.frombuffer(case.content, np.uint8)),
+        "model_bytes": len(case.content),
+        "inputs": [_tensor("input", array, constants) for run in runs for array in run.inputs],
+        "outputs": [_tensor("golden", array, constants) for run in runs for array in run.outputs],
+        "bounds": bounds_of(case),
+        "constants": constants.take_fresh(),
+    }
+
+
+def render(template: str, path: Path, /, **values: Any) -> None:
+    """Streams the text to the file, so that `values` may hold generators."""
+    with path.open("xb") as file:
+        _templates().get_template(f"{template}.jinja").stream(values).dump(file, "ascii")
+
+
+def c_string(text: str) -> str:
+    """Octal escapes end after three digits, unlike hexadecimal ones. A question mark could begin a trigraph."""
+    return '"' + re.sub(rb'[^ -~]|["\\?]', lambda match: b"\\%03o" % match[0][0], text.encode()).decode() + '"'
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["c_string"] = c_string
+    environment.globals["max_outputs"] = MAX_OUTPUTS
+    return environment
+
+
+def _tensor(stem: str, array: Array, constants: Constants) -> str:
+    dtype, raw = type_name(array.dtype), to_raw(array)
+    flat = np.frombuffer(raw, array.real.dtype if dtype in COMPLEX else _PACKED_AS.get(dtype, array.dtype))
+    shape, data = constants.name("shape", np.array(array.shape, np.int32), "int"), constants.name(stem, flat)
+    return f"{{OPZIP_{dtype.upper()}, {array.ndim}, {shape}, {data}, {len(raw)}}}"
+
+
+def _literals(flat: Array) -> str:
+    text = format_values(flat).decode() + ","
+    if flat.dtype == np.float32:
+        text = text.replace(",", "f,").replace("nanf", "nan").replace("inff", "inf")
+    elif flat.dtype == np.uint64:
+        text = text.replace(",", "u,")
+    text = text.replace("nan", "NAN").replace("inf", "INFINITY").replace("-9223372036854775808,", "INT64_MIN,")
+    return ",\n    ".join(_LINE.findall(text))

@@ -1,0 +1,74 @@
+"""A TFLite Micro test source for each set."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from opzip.archive.index import Case, operators_of
+from opzip.export import sources
+from opzip.export.selection import Chosen
+from opzip.model.graph import Model
+from opzip.tensors import DTYPES
+
+# The methods of MicroMutableOpResolver that register builtin operators, less their "Add".
+_METHODS = """
+    Abs Add AddN ArgMax ArgMin AssignVariable AveragePool2D BatchMatMul BatchToSpaceNd BroadcastArgs BroadcastTo
+    CallOnce Cast Ceil Concatenation Conv2D Cos CumSum DepthToSpace DepthwiseConv2D Dequantize Div DynamicUpdateSlice
+    Elu EmbeddingLookup Equal Exp ExpandDims Fill Floor FloorDiv FloorMod FullyConnected Gather GatherNd Greater
+    GreaterEqual HardSwish If L2Normalization L2Pool2D LeakyRelu Less LessEqual Log LogSoftmax LogicalAnd LogicalNot
+    LogicalOr Logistic MaxPool2D Maximum Mean Minimum MirrorPad Mul Neg NotEqual Pack Pad PadV2 Prelu Quantize
+    ReadVariable ReduceAll ReduceMax ReduceMin Relu Relu6 Reshape ResizeBilinear ResizeNearestNeighbor ReverseV2 Round
+    Rsqrt SelectV2 Shape Sin Slice Softmax SpaceToBatchNd SpaceToDepth Split SplitV Sqrt Square SquaredDifference
+    Squeeze StridedSlice Sub Sum Svdf Tanh Transpose TransposeConv UnidirectionalSequenceLSTM Unpack VarHandle While
+    ZerosLike
+"""
+_REGISTRARS = {method.upper(): f"Add{method}" for method in _METHODS.split()}
+
+
+def obstacle(case: Case) -> str | None:
+    model, info = case.model, case.info
+    if any(operator.is_custom or not _registrar(operator.name) for operator in model.operators()):
+        return "an operator that TFLite Micro does not have"
+    if any(tensor.dtype == "string" for subgraph in model.subgraphs for tensor in subgraph.tensors):
+        return "strings, which TFLite Micro does not have"
+    if any(tensor.dtype == "int4" for tensor in info.inputs + info.outputs):
+        return "an int4 input or output, which TFLite Micro has for weights only"
+    ends = zip(model.main.inputs + model.main.outputs, info.inputs + info.outputs, strict=True)
+    if any(model.main.tensors[index].shape != tensor.shape for index, tensor in ends):
+        return "a shape that is set at run time, which TFLite Micro cannot do"
+    return sources.obstacle(case)
+
+
+def write(cases: Iterable[Chosen], folder: Path) -> None:
+    for group, members in itertools.groupby(cases, lambda chosen: chosen.group):
+        sources.render("set_test.cc", folder / f"{group}_test.cc", group=group, tests=_tests(members))
+    for header in ("opzip.h", "opzip_micro.h"):
+        sources.render(header, folder / header)
+
+
+def _tests(cases: Iterable[Chosen]) -> Iterator[dict[str, Any]]:
+    constants = sources.Constants()
+    for number, chosen in enumerate(cases):
+        model = chosen.case.model
+        yield {
+            "name": chosen.name,
+            "data": sources.case_data(chosen.case, number, constants),
+            "registrars": [_registrar(name) for name in operators_of(model)],
+            "variables": sum(operator.name == "VAR_HANDLE" for operator in model.operators()),
+            "arena_bytes": _arena_bytes(model),
+        }
+
+
+def _registrar(operator: str) -> str | None:
+    return _REGISTRARS.get(operator.replace("_", ""))
+
+
+def _arena_bytes(model: Model) -> int:
+    """An upper estimate: each tensor twice, a 64-bit accumulator for the largest, and the interpreter's records."""
+    tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    counts = [math.prod(tensor.shape) for tensor in tensors]
+    sizes = [DTYPES[tensor.dtype].itemsize if tensor.dtype in DTYPES else 4 for tensor in tensors]
+    data = sum(2 * count * size + 256 for count, size in zip(counts, sizes, strict=True))
+    return data + 8 * max(counts) + 1024 * (4 + len(list(model.operators())))

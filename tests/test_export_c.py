@@ -1,0 +1,181 @@
+"""Compiles the C export, and runs its checker on LiteRT and on wrong kernels."""
+
+import ctypes as c
+import itertools
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from archives import add_case, max_pool_case, write_archive
+from export_cases import HOSTILE, copy_case, edge_values, every_type_cases, resized_case, stateful_case
+
+from opzip.compare import EXACT, Tolerance, compare
+from opzip.coverage.faults import Fault, with_fault
+from opzip.litert import LoadedModel
+from opzip.model.read import read_model
+from opzip.model.write import write_model
+from opzip.run.tolerances import tolerance_for
+from opzip.tensors import DTYPES, from_raw, to_raw, type_name
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wdouble-promotion", "-Wvla"]
+OK, WRONG, UNSUPPORTED, ERROR = range(4)
+SHIM = """#include "opzip.h"
+opzip_result check(size_t index, opzip_run run) { return opzip_check(opzip_cases[index], run, NULL); }
+"""
+
+
+def structure(**fields):
+    return type("Structure", (c.Structure,), {"_fields_": list(fields.items())})
+
+
+size = c.c_size_t
+CTensor = structure(type=c.c_int, rank=c.c_int, shape=c.POINTER(c.c_int), data=c.c_void_p, bytes=size)
+CCase = structure(label=c.c_char_p, model=c.c_void_p, model_bytes=size, invocations=size, inputs=size, outputs=size)
+CResult = structure(
+    status=c.c_int,
+    problem=c.c_char_p,
+    invocation=size,
+    output=size,
+    failed=size,
+    element=size,
+    expected=c.c_double,
+    actual=c.c_double,
+)
+CRun = c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(CCase), size, c.POINTER(CTensor), c.POINTER(CTensor))
+
+
+class Checker:
+    """The export as a shared library, whose user function is `runtime(model, invocation, inputs) -> outputs`."""
+
+    def __init__(self, opzip, folder, cases, *flags):
+        self.folder = out = folder / "out"
+        opzip("export", write_archive(folder / "cases.zip", cases), "--format=c", "--output", out)
+        (out / "shim.c").write_text(SHIM)
+        subprocess.run([*STRICT, *flags, "-fPIC", "-c", *out.glob("*.c")], cwd=out, check=True)
+        subprocess.run(["cc", "-shared", "-o", "cases.so", *out.glob("*.o"), "-lm"], cwd=out, check=True)
+        self.library = c.CDLL(out / "cases.so")
+        self.library.check.restype = CResult
+        count = size.in_dll(self.library, "opzip_case_count").value
+        table = (c.POINTER(CCase) * count).in_dll(self.library, "opzip_cases")
+        self.positions = {entry[0].label.decode(): position for position, entry in enumerate(table)}
+        codes = re.findall(r"OPZIP_(\w+) = (\d+)", (out / "opzip.h").read_text())
+        self.codes = {name.lower(): int(code) for name, code in codes}
+        self.types = {code: name for name, code in self.codes.items()}
+
+    def check(self, case, runtime):
+        alive = []
+
+        def run(_, test, invocation, inputs, outputs):
+            given = inputs[: test[0].inputs]
+            assert not any(address % 16 for address in (test[0].model, *(item.data or 0 for item in given)))
+            arrays = [from_raw(c.string_at(x.data, x.bytes), self.types[x.type], x.shape[: x.rank]) for x in given]
+            results = runtime(c.string_at(test[0].model, test[0].model_bytes), invocation, arrays)
+            if isinstance(results, int):
+                return results
+            for position, array in enumerate(results):
+                raw, shape = to_raw(array), (c.c_int * array.ndim)(*array.shape)
+                alive.append((raw, shape))
+                code = self.codes[type_name(array.dtype)]
+                outputs[position] = CTensor(code, array.ndim, shape, c.cast(raw, c.c_void_p), len(raw))
+            return OK
+
+        return self.library.check(size(self.positions[case.info.label]), CRun(run))
+
+
+def litert(edit=lambda model: model, *, forgetful=False):
+    loaded = []
+
+    def runtime(content, invocation, inputs):
+        if invocation == 0 or forgetful:
+            model = edit(read_model(content))
+            loaded.append(LoadedModel(write_model(model), model.main, "optimized"))
+        return loaded[-1].invoke(inputs)
+
+    return runtime
+
+
+def relabelled(case, label, **fields):
+    return replace(case, info=replace(case.info, label=label, stem=label.encode().hex(), **fields))
+
+
+ADD, QUANTIZED, POOL, STATEFUL = add_case(), add_case(dtype="int8"), max_pool_case(), stateful_case()
+CASES = [
+    ADD,
+    QUANTIZED,
+    POOL,
+    STATEFUL,
+    resized_case(),
+    *every_type_cases(),
+    relabelled(ADD, HOSTILE, set_name=HOSTILE),
+]
+
+
+@pytest.fixture(scope="module")
+def checker(opzip, tmp_path_factory):
+    return Checker(opzip, tmp_path_factory.mktemp("c"), CASES)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: ascii(case.info.label))
+def test_litert_passes(checker, case):
+    result = checker.check(case, litert())
+    assert (result.status, result.problem) == (OK, b"")
+
+
+@pytest.mark.parametrize(
+    ("case", "runtime", "status", "problem"),
+    [
+        (
+            POOL,
+            litert(lambda m: with_fault(m, Fault("MAX_POOL_2D", "float32", "swaps", "strideH"))),
+            WRONG,
+            "wrong shape",
+        ),
+        (ADD, lambda _, __, inputs: [inputs[0] - inputs[1]], WRONG, "wrong values"),
+        (ADD, lambda _, __, inputs: [np.float64(inputs[0] + inputs[1])], WRONG, "wrong type"),
+        (ADD, lambda *_: [], WRONG, "wrong type"),
+        (ADD, lambda *_: UNSUPPORTED, UNSUPPORTED, "unsupported"),
+        (ADD, lambda *_: ERROR, ERROR, "failed to run"),
+        (QUANTIZED, lambda _, __, inputs: [inputs[0] + inputs[1] - 1], OK, ""),
+        (QUANTIZED, lambda _, __, inputs: [inputs[0] + inputs[1] - 2], WRONG, "wrong values"),
+        (copy_case(edge_values("string")), lambda _, __, inputs: [inputs[0][::-1]], WRONG, "wrong strings"),
+    ],
+)
+def test_wrong_kernels_fail(checker, case, runtime, status, problem):
+    result = checker.check(case, runtime)
+    assert (result.status, result.problem.decode()) == (status, problem)
+
+
+def test_a_failure_says_where(checker):
+    result = checker.check(STATEFUL, litert(forgetful=True))
+    assert (result.status, result.invocation, result.failed, result.expected, result.actual) == (WRONG, 1, 2, 1, 7)
+
+
+def test_the_checker_allocates_nothing(checker):
+    needed = subprocess.run(["nm", "-u", checker.folder / "shim.o"], capture_output=True, text=True, check=True).stdout
+    assert "ldexp" in needed
+    assert not re.search("alloc|printf", needed)
+
+
+@pytest.mark.parametrize("flags", [[], ["-O1", "-ffast-math"]], ids=["plain", "fast-math"])
+def test_it_judges_as_opzip_run_does(opzip, tmp_path, flags):
+    """Every edge value of every type against every other, under our tolerances and upstream's."""
+    tolerances = [EXACT, Tolerance(ulps=2, steps=1), Tolerance(absolute=0.12), Tolerance(steps=2, step=0.25), None]
+    cases = [
+        relabelled(copy_case(edge_values(dtype), tolerance=tolerance), f"{dtype} {tolerance}")
+        for dtype, tolerance in itertools.product(sorted(DTYPES.keys() - {"string"}), tolerances)
+    ]
+    checker, verdicts = Checker(opzip, tmp_path, cases, *flags), set()
+    for case in cases:
+        (expected,) = case.invocations[0].outputs
+        tolerance = tolerance_for("stored", case.info.label, case.info.outputs[0], expected)
+        for shift in range(expected.size):
+            actual = np.roll(expected, shift)
+            mismatch = compare(expected, actual, tolerance)
+            result = checker.check(case, lambda *_, actual=actual: [actual])
+            assert result.failed == (mismatch.failed if mismatch else 0), (case.info.label, shift)
+            verdicts.add(result.status)
+    assert verdicts == {OK, WRONG}
