@@ -73,11 +73,12 @@ class Archive:
     def has(self, name: str) -> bool:
         return name in self._zip.NameToInfo if self._zip else (self.path / name).is_file()
 
-    def check_members(self, infos: Iterable[CaseInfo]) -> None:
+    def check_members(self, positions: Iterable[int]) -> None:
         """Refuses now what `load` would refuse for being missing or too large."""
-        for info in infos:
-            self._size(info.stem + index.MODEL_SUFFIX)
-            self._size(info.stem + index.VALUES_SUFFIX)
+        for position in positions:
+            stem = self.header["cases"][position]["stem"] if self.header else self._manifest[position].stem
+            self._size(stem + index.MODEL_SUFFIX)
+            self._size(stem + index.VALUES_SUFFIX)
 
     def _size(self, name: str) -> int:
         try:
@@ -121,12 +122,30 @@ class Archive:
 
     def cases(self, *, disputed: bool = False) -> list[CaseInfo]:
         """In the archive's order. Disputed cases are left out unless asked for."""
-        if self.header is not None:
-            with self._parsing(index.INDEX):
-                cases = [CaseInfo.from_json(fields) for fields in self.header["cases"]]
-                if not all(isinstance(case.label, str) and isinstance(case.stem, str) for case in cases):
-                    raise ValueError("a label or a stem is not text")
-            return [case for case in cases if disputed or case.confirmation != "disputed"]
+        return [self.case(position) for position in self.labels(disputed=disputed)]
+
+    def labels(self, *, disputed: bool = False) -> dict[int, str]:
+        """The labels of `cases`, by their position for `case`. Much quicker than building every record."""
+        if self.header is None:
+            return {position: info.label for position, info in enumerate(self._manifest)}
+        with self._parsing(index.INDEX):
+            cases = self.header["cases"]
+            if not all(isinstance(fields["label"], str) and isinstance(fields["stem"], str) for fields in cases):
+                raise ValueError("a label or a stem is not text")
+            return {
+                position: fields["label"]
+                for position, fields in enumerate(cases)
+                if disputed or fields.get("confirmation") != "disputed"
+            }
+
+    def case(self, position: int) -> CaseInfo:
+        if self.header is None:
+            return self._manifest[position]
+        with self._parsing(index.INDEX):
+            return CaseInfo.from_json(self.header["cases"][position])
+
+    @functools.cached_property
+    def _manifest(self) -> list[CaseInfo]:
         if not self.has(index.MANIFEST):
             raise UsageError(f"{self.path} is not a test archive: it has no {index.MANIFEST}.")
         with self._parsing(index.MANIFEST):

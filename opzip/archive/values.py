@@ -1,7 +1,9 @@
 """A tensor's values as text. Every number reads back to the same bits, a NaN's sign and payload aside."""
 
+import contextlib
 import decimal
 import math
+import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -94,9 +96,12 @@ def _parse_integers(text: bytes, dtype: str) -> Array:
     else:
         numbers = _load(text)
     low, high = (0, 1) if dtype == "bool" else integer_limits(dtype)
-    if min(numbers) < low or max(numbers) > high:
-        raise ValueError(f"a value outside the range of {dtype}")
-    return np.array(numbers, DTYPES[dtype])
+    code = "Q" if dtype == "uint64" else "q"
+    with contextlib.suppress(struct.error):  # past 64 bits
+        wide = np.frombuffer(struct.pack(f"{len(numbers)}{code}", *numbers), code)
+        if low <= int(wide.min()) and int(wide.max()) <= high:
+            return wide.astype(DTYPES[dtype])
+    raise ValueError(f"a value outside the range of {dtype}")
 
 
 def _whole_number(text: str) -> int:

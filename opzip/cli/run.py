@@ -80,7 +80,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     )
     known = None if values.known_failures is None else KnownFailures.read(Path(values.known_failures))
     cases = select_cases(arguments, common.label_filter(values), common.shard(values), disputed=values.disputed)
-    files = {name: Path(values[name].value) for name in _FILES if values[name].value is not None}
+    files = {name: Path(str(values[name].value)) for name in _FILES if values[name].value is not None}
     check_destinations(files, {path for path, _ in cases}, known.path if known else None)
     updated = KnownFailures.read_or_start(files["write_known_failures"]) if "write_known_failures" in files else None
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opzip.archive.index import CaseInfo
 from opzip.archive.read import Archive, find_archives, open_archive
 from opzip.errors import UsageError
 from opzip.pool import Lost, Pool, Task
@@ -14,7 +13,7 @@ from opzip.run.results import Result
 from opzip.run.runtimes import RuntimeSpec
 from opzip.shards import Shard
 
-Selection = list[tuple[Path, CaseInfo]]
+Selection = list[tuple[Path, int]]  # each case's archive, and its position there
 
 _CASES_PER_TASK = 128  # a crash repeats the cases before it in its task, so larger is not better
 _PATIENCE = 0.25
@@ -26,10 +25,11 @@ def select_cases(
     selected: Selection = []
     for path in find_archives(paths):
         archive = Archive(path)
-        infos = [info for info in archive.cases(disputed=disputed) if not pattern or pattern.search(info.label)]
-        archive.check_members(infos)
+        labels = archive.labels(disputed=disputed)
+        positions = [position for position, label in labels.items() if not pattern or pattern.search(label)]
+        archive.check_members(positions)
         archive.close()
-        selected += [(path, info) for info in infos]
+        selected += [(path, position) for position in positions]
     if not selected:
         cause = "No label matches --filter" if pattern else "The archives hold no case"
         raise UsageError(f"{cause}.{'' if disputed else ' Disputed cases count only with --disputed.'}")
@@ -56,8 +56,8 @@ class Driver:
     def results(self, cases: Selection, tolerance: str) -> Iterator[Result]:
         for spec in self._specs:
             with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
-                for task, info, outcome in pool.run(_tasks(spec, cases, tolerance, pool.jobs)):
-                    yield _lost(task.context, info, outcome) if isinstance(outcome, Lost) else outcome
+                for task, position, outcome in pool.run(_tasks(spec, cases, tolerance, pool.jobs)):
+                    yield _lost(task.context, position, outcome) if isinstance(outcome, Lost) else outcome
 
     def _pool(self, jobs: int) -> Pool:
         preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
@@ -71,12 +71,14 @@ class Driver:
 def _tasks(spec: RuntimeSpec, cases: Selection, tolerance: str, jobs: int) -> Iterator[Task]:
     size = max(1, min(_CASES_PER_TASK, len(cases) // (2 * jobs)))
     for path, group in itertools.groupby(cases, lambda case: case[0]):
-        job, infos = judge.Job(spec, path.absolute(), str(path), tolerance), [info for _, info in group]
-        for start in range(0, len(infos), size):
-            yield Task(judge.judge_cases, job, infos[start : start + size], spec.timeout, _PATIENCE)
+        job, positions = judge.Job(spec, path.absolute(), str(path), tolerance), [case[1] for case in group]
+        for start in range(0, len(positions), size):
+            yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 
 
-def _lost(job: judge.Job, info: CaseInfo, lost: Lost) -> Result:
-    _, model = open_archive(job.archive).model(info)
+def _lost(job: judge.Job, position: int, lost: Lost) -> Result:
+    archive = open_archive(job.archive)
+    info = archive.case(position)
+    _, model = archive.model(info)
     status = "timeout" if lost.timed_out else "crash"
     return judge.result_of(job, info, model, status=status, message=lost.message, log=lost.log)

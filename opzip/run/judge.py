@@ -61,13 +61,13 @@ def report_versions(_: None, specs: Sequence[RuntimeSpec]) -> Iterator[str]:
         yield set_up(spec).version
 
 
-def judge_cases(job: Job, infos: Sequence[CaseInfo]) -> Iterator[Result]:
+def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
     _allow_setup_time()
     runtime, archive = set_up(job.runtime), open_archive(job.archive)
     take_log()
-    for position, info in enumerate(infos):
-        case = archive.load(info)
-        working_on(position)
+    for number, position in enumerate(positions):
+        case = archive.load(archive.case(position))
+        working_on(number)
         try:
             verdict = _judge(runtime, case, job.tolerance)
         except Verdict as ruling:

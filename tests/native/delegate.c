@@ -1,5 +1,5 @@
 // A LiteRT delegate that takes float NEG alone, and adds the option `offset` to each result.
-// The wheel ships no headers, so the leading fields of LiteRT's C structs are declared here.
+// The wheel ships no headers, so what it needs of LiteRT's C structs is declared here.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 
 enum { kFloat32 = 1, kNeg = 59 };
 typedef struct { int size, data[]; } Ints;
-typedef struct { int type; float* data; Ints* dims; } Tensor;
+typedef struct { int type; float* data; Ints* dims; void* unused[11]; } Tensor;
 typedef struct { Ints *inputs, *outputs, *intermediates, *temporaries; void* user_data; } Node;
 typedef struct Context Context;
 typedef struct {
@@ -25,17 +25,16 @@ typedef struct Delegate { void* data; int (*prepare)(Context*, struct Delegate*)
 struct Context {
   size_t tensors_size;
   int (*plan)(Context*, Ints**);
-  void* unused[5];
+  Tensor* tensors;
+  void* unused[4];
   int (*node)(Context*, int, Node**, Registration**);
   int (*replace)(Context*, Registration, const Ints*, Delegate*);
-  void* more[11];
-  Tensor* (*tensor)(const Context*, int);
 };
 
 static void* init(Context* context, const char* parameters, size_t length) { return *(Delegate**)parameters; }
 
 static int invoke(Context* context, Node* node) {
-  Tensor *x = context->tensor(context, node->inputs->data[0]), *y = context->tensor(context, node->outputs->data[0]);
+  Tensor *x = &context->tensors[node->inputs->data[0]], *y = &context->tensors[node->outputs->data[0]];
   int count = 1;
   for (int i = 0; i < x->dims->size; i++) count *= x->dims->data[i];
   for (int i = 0; i < count; i++) y->data[i] = ((Delegate*)node->user_data)->offset - x->data[i];
@@ -50,7 +49,7 @@ static int claim_nodes(Context* context, Delegate* delegate) {
     Node* node;
     Registration* kernel;
     context->node(context, plan->data[i], &node, &kernel);
-    if (kernel->builtin_code == kNeg && context->tensor(context, node->inputs->data[0])->type == kFloat32)
+    if (kernel->builtin_code == kNeg && context->tensors[node->inputs->data[0]].type == kFloat32)
       claimed->data[claimed->size++] = plan->data[i];
   }
   int status = context->replace(context, (Registration){.init = init, .invoke = invoke, .custom_name = "Neg"}, claimed, delegate);

@@ -1,0 +1,85 @@
+"""Times `opzip run` beside the bare interpreter calls on the same cases, with one worker.
+
+python benchmarks/run_speed.py [ZIP_OR_FOLDER...]
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from opzip.archive.index import Case
+from opzip.archive.read import Archive, find_archives
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from archives import add_case, operator_case, write_archive
+
+REPEATS = 3
+
+
+def bare_seconds(case: Case) -> float:
+    """With the model and the inputs already in memory, and no comparison."""
+    start, main = time.perf_counter(), case.model.main
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    try:
+        interpreter = Interpreter(model_content=case.content, experimental_op_resolver_type=kernels)
+        interpreter.allocate_tensors()
+        for invocation in case.invocations:
+            for index, array in zip(main.inputs, invocation.inputs, strict=True):
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+            for index in main.outputs:
+                interpreter.get_tensor(index)
+    except (RuntimeError, ValueError):
+        pass  # a refusal takes time in `opzip run` too
+    return time.perf_counter() - start
+
+
+def run_seconds(*arguments: str | Path) -> float:
+    command = [sys.executable, "-m", "opzip", "run", "--jobs=1", *map(str, arguments)]
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        times.append(time.perf_counter() - start)
+        if not re.search(r": [1-9]\d* pass", done.stdout):
+            sys.exit(done.stdout + done.stderr)
+    return min(times)
+
+
+def measure(title: str, path: Path, start_up: float) -> None:
+    archives = map(Archive, find_archives([path]))
+    bare = [bare_seconds(archive.load(info)) for archive in archives for info in archive.cases()]
+    whole = run_seconds(path)
+    print(
+        f"{title}: {whole:.2f} s, {len(bare) / whole:,.1f} cases a second; bare calls {sum(bare):.3f} s; "
+        f"{whole / sum(bare):.1f}x, or {(whole - start_up) / sum(bare):.1f}x after start-up"
+    )
+
+
+def large_case(elements: int) -> Case:
+    x = np.random.default_rng(0).standard_normal(elements, np.float32)  # all nine digits, as in real cases
+    return operator_case("NEG", [x], [-x], {"elements": elements})
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cases.zip")
+        start_up = run_seconds(write_archive(path, [add_case()]))
+        print(f"one case, from start to exit: {start_up:.2f} s")
+        for given in sys.argv[1:]:
+            measure(given, Path(given), start_up)
+        if not sys.argv[1:]:
+            small = [add_case((4, 16), seed=seed) for seed in range(10_000)]
+            measure("10,000 cases of 64 elements", write_archive(path, small), start_up)
+            for elements in (1_000_000, 10_000_000):
+                measure(f"one case of {elements:,} elements", write_archive(path, [large_case(elements)]), start_up)
+
+
+if __name__ == "__main__":
+    main()
