@@ -1,6 +1,7 @@
 import copy
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,8 +44,10 @@ def shifted(case, side, amount):
 def test_identical_cases_are_not_parsed(diff, tmp_path):
     case = add_case()
     members = {**members_of([case]), case.info.stem + ".bin": b"no model", case.info.stem + ".inputs": b"no values"}
-    paths = [write_members(tmp_path / name, members) for name in ("a.zip", "b.zip")]
-    assert diff(*paths, status=0) == "Cases: 0 added, 0 removed, 0 changed, 0 equivalent, 1 identical\n"
+    old = write_members(tmp_path / "a.zip", members)
+    for others in ({}, {"report.html": b"of another day"}):
+        new = write_members(tmp_path / "b.zip", members | others)
+        assert diff(old, new, status=0) == "Cases: 0 added, 0 removed, 0 changed, 0 equivalent, 1 identical\n"
 
 
 def test_added_and_removed(opzip, tmp_path):
@@ -119,8 +122,7 @@ def test_later_invocations_count(diff):
 
 
 def test_a_changed_model_is_described(diff):
-    old = max_pool_case((1, 2))
-    new = replace(max_pool_case((1, 3)), info=old.info)
+    old, new = max_pool_case((1, 2)), max_pool_case((1, 3))
     printed = diff([old], [replace(new, info=replace(old.info, outputs=new.info.outputs))], status=1)
     assert "model: MAX_POOL_2D option strideW: 2 -> 3" in printed
     assert "beyond tolerance: out0: float32[1, 4, 3, 3] -> float32[1, 4, 2, 3]" in printed
@@ -219,3 +221,10 @@ def test_bad_input(diff, tmp_path):
     damaged = write_members(tmp_path / "damaged.zip", {**members_of([case]), case.info.stem + ".bin": b"hello"})
     assert "damaged.zip: cannot read" in diff([case], damaged, status=2)
     assert "Name two" in diff([case], [case], "third.zip", status=2)
+
+
+def test_the_example_in_the_docs(diff):
+    add, pool = add_case(dtype="int8"), max_pool_case()
+    pool.model.main.operators[0].version = 2
+    printed = diff([add, pool], [shifted(add, "outputs", 1), replace(pool, content=write_model(pool.model))], status=1)
+    assert f"$ opzip diff old.zip new.zip\n{printed}```" in (Path(__file__).parents[1] / "docs/reports.md").read_text()

@@ -1,5 +1,6 @@
 """How two sets of archives differ, case by case."""
 
+import filecmp
 import functools
 import math
 import re
@@ -62,6 +63,7 @@ def diff_archives(
     # Few are kept open, since a folder can hold more zips than a process may open.
     opened: Opener = functools.lru_cache(maxsize=64)(Archive)
     paths = find_archives([old]), find_archives([new])
+    same_file = functools.cache(functools.partial(filecmp.cmp, shallow=False))  # false for folders
     olds, news = (_cases_by_label(side, opened) for side in paths)
     for label in {**olds, **news}:
         before, after = olds.get(label, []), news.get(label, [])
@@ -71,8 +73,10 @@ def diff_archives(
             yield (before or after)[0].info, [Change("removed" if before else "added")]
             continue
         for first, second in _pairs(before, after):
-            changes = list(_content_changes(first, second, opened, tolerance_for))
-            yield second.info, changes + list(_index_changes(first.info, second.info))
+            changes = list(_index_changes(first.info, second.info))
+            if first.info.stem != second.info.stem or not same_file(first.path, second.path):
+                changes[:0] = _content_changes(first, second, opened, tolerance_for)
+            yield second.info, changes
 
 
 def _cases_by_label(paths: Sequence[Path], opened: Opener) -> dict[str, list[Located]]:

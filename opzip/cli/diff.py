@@ -1,6 +1,7 @@
 """Says which cases were added, removed or changed between OLD and NEW: each a zip, an unpacked archive or a folder of
 them. Exits with 0 if nothing differs beyond tolerance, and with 1 otherwise."""
 
+import gc
 from collections import Counter
 
 from absl import flags
@@ -30,6 +31,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     sets: dict[str, Counter[str]] = {}
     cases: Counter[str] = Counter()
     old, new = arguments
+    gc.set_threshold(100_000)  # or it walks both sides' indexes again and again
     for info, changes in diff_archives(old, new, tolerance_for, common.label_filter(values)):
         kinds = {change.kind for change in changes}
         verdict = "changed" if kinds - HARMLESS else "equivalent" if kinds else "identical"

@@ -42,7 +42,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
             raise UsageError(f"--{name} would overwrite the results in {path}. Choose another name.")
     check_destinations(files, (), None)
 
-    gc.disable()  # it would walk a million records again and again, and they hold no cycles
+    gc.set_threshold(1_000_000)  # or it walks all the results again and again
     run = read_merged(results, partial=values.partial)
     comparison = compare_runs(read_merged(baseline, partial=values.partial), run) if baseline else None
     if "json" in files:

@@ -78,6 +78,5 @@ function makeFilter(report, state) {
 }
 
 function entry(map, key, make) {
-  if (!map.has(key)) map.set(key, make());
-  return map.get(key);
+  return map.get(key) ?? map.set(key, make()).get(key);
 }

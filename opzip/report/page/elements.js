@@ -15,6 +15,7 @@ const count = (number) => numbers.format(number);
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const spelled = (status) => status.replace("_", " ");
 const badge = (status) => el("span", { class: `badge ${status}` }, spelled(status));
+const breakable = (text, where) => text.split(where).flatMap((part) => [part, el("wbr", {})]);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 // Draws the first items, and more on request.

@@ -51,7 +51,7 @@ function drawCell(view, cell, target) {
       "aria-label": `${[target.operator, target.of].join(" ").trim()} on ${target.on}: ${detail}`,
       onclick: () => view.select(target),
     },
-    el("span", {}, el("b", {}, words), rest && el("small", {}, ` ${rest}`)),
+    el("span", {}, el("b", {}, words), " ", el("small", {}, rest)),
     present.length > 1 &&
       el("span", { class: "bar" }, present.map((name) => el("i", { class: name, style: `flex-grow:${cell.counts[name]}` }))),
   );
@@ -63,7 +63,8 @@ const cellKey = ({ operator, of, on }) => JSON.stringify([operator, of, on]);
 function drawOperator(view, operator, row) {
   const cells = (of, source) =>
     view.filter.columns.map((i) => drawCell(view, source.cells[i], { operator, of, on: view.report.runtimes[i] }));
-  const toggle = el("button", { class: "toggle", tabindex: -1, onclick: () => open(!view.opened.has(operator)) }, operator);
+  const onclick = () => open(!view.opened.has(operator));
+  const toggle = el("button", { class: "toggle", tabindex: -1, onclick }, breakable(operator, /(?<=_)/));
   const body = el("tbody", {}, el("tr", {}, el("th", { scope: "row" }, toggle), cells("", row)));
   function open(opened) {
     view.opened[opened ? "add" : "delete"](operator);
@@ -86,7 +87,7 @@ function drawMatrix(view) {
   const names = view.filter.columns.map((i) => el("th", { scope: "col" }, view.report.runtimes[i]));
   const table = el(
     "table",
-    { "aria-label": "Operators by runtime", onkeydown: moveFocus },
+    { "aria-label": "Operators by runtime", style: `--columns:${names.length}`, onkeydown: moveFocus },
     el("thead", {}, el("tr", {}, el("th", { scope: "col" }, plural(rows.length, "operator")), names)),
     rows.map(([operator, row]) => drawOperator(view, operator, row)),
   );

@@ -47,9 +47,8 @@ const patternsOf = (report, set, column) =>
   report.patterns.filter((pattern) => pattern.set_name === set && pattern.runtime === report.runtimes[column]);
 
 function drawPattern({ text, statuses, count: matching, passing_inside: inside, passing_outside: outside }) {
-  const evidence = inside
-    ? `${count(matching)} of the set's ${count(matching + inside)} such cases; ${count(inside)} pass, as do ${count(outside)} others.`
-    : `The set has ${plural(matching, "such case")}, and none of its ${count(outside)} passing cases is one.`;
+  const passing = `${inside ? count(inside) : "none"} with these values, ${count(outside)} with others`;
+  const evidence = `${plural(matching, "case")} of the set. Passing: ${passing}.`;
   return el("p", { class: `pattern ${statuses[0]}` }, el("b", {}, text), el("small", {}, evidence));
 }
 
@@ -69,7 +68,7 @@ function drawCase(view, item, column, { opened, change }) {
       outcome && outcome.known !== null && el("small", {}, outcome.status === "pass" ? "unexpected" : "known"),
     ),
     " ",
-    el("code", {}, brief.split(/(?<=,)(?=\w+=)/).flatMap((part) => [part, el("wbr", {})])),
+    el("code", {}, breakable(brief, /(?<=,)(?=\w+=)/)),
   );
   const details = el("details", { class: "case" }, summary);
   const fill = () => details.children.length === 1 && details.append(drawOutcome(view, item, column));
@@ -148,16 +147,17 @@ function drawChanges(view) {
 
 // The sets that fail on each runtime, those with a shared cause first.
 function drawOverview(view) {
-  const groups = new Map();
+  const sets = new Map();
   view.filter.each((item, column, outcome) => {
-    const group = entry(groups, `${column} ${item.set}`, () => ({ column, set: item.set, failing: 0, total: 0, statuses: new Set() }));
+    const groups = entry(sets, item.set, Array);
+    const group = (groups[column] ??= { column, set: item.set, failing: 0, total: 0, statuses: new Set() });
     group.total++;
     if (!outcome.failing || !view.filter.wanted(outcome)) return;
     group.failing++;
     group.operator ??= item.operators[0];
     group.statuses.add(outcome.status);
   });
-  const failing = [...groups.values()].filter((group) => group.failing);
+  const failing = [...sets.values()].flat().filter((group) => group.failing);
   for (const group of failing)
     group.patterns = patternsOf(view.report, group.set, group.column).filter(({ statuses }) => statuses.some((name) => group.statuses.has(name)));
   const explained = (group) => group.patterns.some((pattern) => !pattern.passing_inside);
