@@ -140,9 +140,10 @@ def test_a_damaged_archive_leaves_no_part_of_an_export(opzip, tmp_path):
 def test_tflm_registers_only_what_each_test_needs_and_counts_the_rest(export, tmp_path):
     x = np.float32([1, 4])
     impossible = [operator_case("POW", [x, x], [x**x], {}), copy_case(as_array(["a"], "string")), resized_case()]
-    done = export([add_case(), max_pool_case(), stateful_case(), *impossible], "tflm")
+    done = export([add_case(), add_case((2, 0)), max_pool_case(), stateful_case(), *impossible], "tflm")
     assert [line.split(" TFLite")[0] for line in sorted(done.stdout.splitlines()[1:])] == [
         "skipped 1: a shape that is set at run time, which",
+        "skipped 1: an empty result, which",
         "skipped 1: an operator that",
         "skipped 1: strings, which",
     ]

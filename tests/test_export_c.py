@@ -6,10 +6,11 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from archives import add_case, max_pool_case, write_archive
+from archives import add_case, max_pool_case, operator_case, write_archive
 from export_cases import HOSTILE, copy_case, edge_values, every_type_cases, resized_case, stateful_case
 
 from opzip.compare import EXACT, Tolerance, compare
@@ -179,3 +180,17 @@ def test_it_judges_as_opzip_run_does(opzip, tmp_path, flags):
             assert result.failed == (mismatch.failed if mismatch else 0), (case.info.label, shift)
             verdicts.add(result.status)
     assert verdicts == {OK, WRONG}
+
+
+def test_the_manual_s_kernel_passes_and_a_broken_one_fails(opzip, tmp_path):
+    x = edge_values("float32")
+    cases = [operator_case("ABS", [x], [abs(x)], {"edges": True}), resized_case()]
+    opzip("export", write_archive(tmp_path / "abs.zip", cases), "--format=c", "--output", tmp_path / "board")
+    example = re.search(r"```c\n(.*?)```", (Path(__file__).parents[1] / "docs/export.md").read_text(), re.DOTALL)[1]
+    outcomes = []
+    for kernel in ("fabsf(x[i])", "fmaxf(fabsf(x[i]), 0)"):  # the second loses a NaN
+        (tmp_path / "main.c").write_text(example.replace("fabsf(x[i])", kernel))
+        subprocess.run([*STRICT, "-Iboard", "main.c", *tmp_path.glob("board/*.c"), "-lm"], cwd=tmp_path, check=True)
+        done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
+        outcomes.append((done.returncode, done.stdout))
+    assert outcomes == [(0, ""), (1, "wrong values: abs/abs_edges=True\n")]

@@ -24,7 +24,7 @@ _RULES = (
     ("SOFTMAX|LOG_SOFTMAX", ".*", "zeroPoint", "a shift of the input cancels, and the output's zero point is fixed"),
     ("RESIZE_BILINEAR", ".*", "zeroPoint", "the weights sum to 1, so the shared zero point cancels"),
     ("CAST", ".*", "inDataType|outDataType", "the kernel takes the types from the tensors"),
-    ("DEPTHWISE_CONV_2D", ".*", "depthMultiplier", "the kernel derives it from the shapes"),
+    ("DEPTHWISE_CONV_2D", "u?int8", "depthMultiplier", "LiteRT's 8-bit kernels derive it from the shapes"),
     ("SPARSE_TO_DENSE", ".*", "validateIndices", "no kernel reads it"),
     ("STABLEHLO_(GATHER|SCATTER)", ".*", "indicesAreSorted|uniqueIndices", "a hint that no kernel reads"),
     ("STABLEHLO_COMPOSITE", ".*", "name|version|compositeAttributes.*", "the kernel just runs the decomposition"),

@@ -35,6 +35,10 @@ def obstacle(case: Case) -> str | None:
         return "strings, which TFLite Micro does not have"
     if any(tensor.dtype == "int4" for tensor in info.inputs + info.outputs):
         return "an int4 input or output, which TFLite Micro has for weights only"
+    if any(
+        0 in graph.tensors[index].shape for graph in model.subgraphs for op in graph.operators for index in op.outputs
+    ):
+        return "an empty result, which TFLite Micro refuses"
     ends = zip(model.main.inputs + model.main.outputs, info.inputs + info.outputs, strict=True)
     if any(model.main.tensors[index].shape != tensor.shape for index, tensor in ends):
         return "a shape that is set at run time, which TFLite Micro cannot do"
