@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,8 +11,11 @@ from opzip.errors import UsageError
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` when the block ends well, and is removed otherwise."""
+def replacing(path: Path, final_path: Callable[[], Path] | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block ends well, and is removed otherwise.
+
+    `final_path` picks another name in the same folder, once the content is known.
+    """
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -20,7 +23,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(final_path() if final_path else path)
+    except BrokenPipeError:
+        raise  # a closed stdout, which is no fault of this file
     except OSError as error:
         raise UsageError(
             f"Cannot write {path}: {error.strerror or error}. Choose another place or make room."

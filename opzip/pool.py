@@ -93,6 +93,14 @@ class Pool:
             for item, result in zip(task.items, results, strict=False):
                 yield task, item, result
 
+    def run_once(self, task: Task) -> list[Any]:
+        """The results of as many of the first items as one worker hands back in one go."""
+        try:
+            return list(self.submit(task).result()[0])
+        except pebble.ProcessExpired as death:
+            first, lost = self._around_culprit(task, death)[0]
+            return [lost] if lost else self.run_once(first)
+
     def submit(self, task: Task) -> Future[Any]:
         return self._workers.schedule(_execute, (task,))
 
