@@ -1,6 +1,7 @@
 """Runs archives on runtimes and gives each case a verdict: pass, wrong, unsupported, not_delegated, error, crash or
 timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the known failures, or if none passes."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +70,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.run.outputs import check_destinations
     from opzip.run.results import Run
     from opzip.run.select import flags_of, select_runtimes
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # runtimes print anything
 
     specs = select_runtimes(
         values.runtime,
