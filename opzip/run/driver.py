@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opzip.archive.read import Archive, find_archives, open_archive
+from opzip.cluster import open_pool
 from opzip.errors import UsageError
 from opzip.pool import Lost, Pool, Task
 from opzip.run import judge
@@ -61,10 +62,6 @@ class Driver:
 
     def _pool(self, jobs: int) -> Pool:
         preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
-        if not self._scheduler:
-            return Pool(jobs, list(preload))
-        from opzip.cluster import open_pool
-
         return open_pool(jobs, list(preload), self._scheduler)
 
 

@@ -1,4 +1,4 @@
-"""OpenCV's DNN module, which holds four-dimensional tensors as NCHW."""
+"""OpenCV's DNN module, which holds four-dimensional tensors as NCHW and hands most types back as float32."""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +7,16 @@ import cv2
 import numpy as np
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, refuse_types
-from opzip.tensors import Array
+from opzip.compare import widen
+from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
+from opzip.tensors import Array, type_name
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
 
 
 class Adapter(Runtime):
-    refusal = re.compile(REFUSAL, re.IGNORECASE)
+    # Layers refuse a type by a failed check on it.
+    refusal = re.compile(rf"{REFUSAL}|subgraphs\(\)->size|Can't create layer|must be equal to\W+CV_\d", re.IGNORECASE)
 
     def __init__(self, spec: RuntimeSpec) -> None:
         cv2.setNumThreads(1)
@@ -29,5 +31,31 @@ class Adapter(Runtime):
             for index, array in zip(main.inputs, invocation.inputs, strict=True):
                 blob = np.array(array.transpose(0, 3, 1, 2) if array.ndim == 4 else array, order="C")
                 net.setInput(cv2.Mat(blob, wrap_channels=False), main.tensors[index].name)
-            outputs = net.forward(names)
-            yield [x.transpose(0, 2, 3, 1) if x.ndim == 4 else x for x in map(np.asarray, outputs)]
+            yield [
+                _in_type(_in_layout(np.asarray(output), expected, case), expected, invocation.inputs)
+                for output, expected in zip(net.forward(names), invocation.outputs, strict=True)
+            ]
+
+
+def _in_layout(output: Array, expected: Array, case: Case) -> Array:
+    """Moves the channels back to the end."""
+    if output.ndim == 4 and any(len(tensor.shape) == 4 for tensor in case.info.inputs):
+        return output.transpose(0, 2, 3, 1)
+    if not any(len(tensor.shape) == 4 for tensor in case.model.main.tensors):
+        return output
+    # The rank has changed on the way, and OpenCV does not say where that left the channels. It gets the best reading.
+    readings = [np.moveaxis(output, axis, -1) for axis in reversed(range(output.ndim))]
+    fitting = [reading for reading in readings if reading.shape == expected.shape]
+    with np.errstate(all="ignore"):
+        return min(fitting, key=lambda reading: np.nansum(abs(widen(reading) - widen(expected))), default=output)
+
+
+def _in_type(output: Array, expected: Array, inputs: list[Array]) -> Array:
+    """Converts to the model's type, provided that the type which OpenCV used can hold the case's values."""
+    if output.dtype == expected.dtype:
+        return output
+    trips = [(output, expected.dtype), *((array, output.dtype) for array in (expected, *inputs))]
+    with np.errstate(all="ignore"):
+        if all(np.array_equal(x.astype(via).astype(x.dtype), x, equal_nan=True) for x, via in trips):
+            return output.astype(expected.dtype)
+    raise Verdict("unsupported", f"OpenCV works in {output.dtype} where the model has {type_name(expected.dtype)}")

@@ -1,6 +1,8 @@
 """TFLite Micro, through its Python package."""
 
+import ctypes
 import math
+import os
 import re
 from collections.abc import Iterator
 
@@ -33,6 +35,8 @@ class Adapter(Runtime):
     )
 
     def __init__(self, spec: RuntimeSpec) -> None:
+        if spec.registerers:  # kernels call its helpers, such as GetEvalInput
+            ctypes.CDLL(tflite_micro.runtime._runtime.__file__, os.RTLD_GLOBAL)
         self._registerers = [load_registerer(reference, spec.folder) for reference in spec.registerers]
         self.version = tflite_micro.__version__
 
