@@ -60,7 +60,9 @@ class _Opaque:
 
 
 def _check_versions(worker: str, found: dict[str, str], wanted: dict[str, str]) -> None:
-    if differing := [f"{name} {found.get(name)}, not {version}" for name, version in wanted.items() if found.get(name) != version]:
+    if differing := [
+        f"{name} {found.get(name)}, not {version}" for name, version in wanted.items() if found.get(name) != version
+    ]:
         raise UsageError(f"The Dask worker {worker} has {'; '.join(differing)}. Install the same versions on it.")
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
-_NUMPY_NAMES = ["float16", "float32", "float64", "complex64", "complex128", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+_NUMPY_NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
+_NUMPY_NAMES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 # Keyed by the schema's type names in lower case. A string tensor is an object array of bytes.
 DTYPES: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in _NUMPY_NAMES},

@@ -24,6 +24,10 @@ class Tensor:
     sparsity: Any = None  # the schema's SparsityParametersT
     variant_tensors: tuple[Any, ...] = ()  # the schema's VariantSubTypeT
 
+    def renamed(self, name: str) -> "Tensor":
+        details = self.shape_signature, self.has_rank, self.is_variable, self.sparsity, self.variant_tensors
+        return Tensor(name, self.dtype, self.shape, self.data, self.quantization, *details)
+
     def constant(self) -> Array | None:
         if self.data is None or self.sparsity is not None:
             return None

@@ -1,0 +1,23 @@
+"""Types and shapes that several families share."""
+
+import tensorflow as tf
+
+SIGNED = [tf.int8, tf.int16, tf.int32, tf.int64]
+UNSIGNED = [tf.uint8, tf.uint16, tf.uint32]
+
+# One shape for each rank from 0 to 6. No two neighbouring sides are equal, so that swapped axes show.
+RANKS = [[], [37], [3, 17], [2, 5, 3], [2, 3, 4, 5], [2, 1, 3, 2, 4], [2, 3, 1, 2, 3, 2]]
+# On and around the widths of vector registers, where kernels hand over to their tail loops.
+CHANNELS = [1, 2, 3, 4, 7, 8, 9, 16, 17, 33]
+# Both sides, across ranks, and up to rank 6.
+BROADCASTS = [
+    ([5, 13], [5, 13]),
+    ([], [19]),
+    ([3, 7], []),
+    ([2, 3, 4, 5], [5]),
+    ([3, 1], [2, 1, 6]),
+    ([2, 1, 4, 1], [1, 3, 1, 5]),
+    ([1, 1, 1, 9], [2, 3, 2, 9]),
+    ([2, 1, 3, 2, 4], [3, 1, 2, 1]),
+    ([2, 1, 2, 1, 3, 2], [1, 3, 1, 2, 1, 2]),
+]

@@ -1,0 +1,97 @@
+"""Writes archives. The same cases give the same bytes."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any, Self
+
+import orjson
+
+from opzip.archive import index
+from opzip.archive.index import CaseInfo, Confirmation, Invocation
+from opzip.archive.layouts import format_layouts, suits_upstream_reader
+
+_DEFLATE_LEVEL = 1  # level 6 takes seven times as long, for a tenth less
+
+
+@dataclass(frozen=True, slots=True)
+class PackedCase:
+    """A case as the bytes that go into a zip, and what the summary needs to know of it."""
+
+    label: str
+    members: list[tuple[str, bytes]]
+    index_entry: bytes
+    manifest_line: str  # empty if it is listed in the index only
+    confirmation: Confirmation
+    note: str
+    digest: str
+
+
+def pack_case(
+    info: CaseInfo,
+    content: bytes,
+    invocations: Sequence[Invocation],
+    dissent: Mapping[str, Sequence[Invocation]],
+    graph_def: str | None = None,
+) -> PackedCase:
+    """`dissent` holds what each of LiteRT's kernels gave for a disputed case."""
+    table, script = format_layouts(info, invocations)
+    members = [(index.MODEL_SUFFIX, content), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
+    for kernels, results in dissent.items():
+        plain_outputs = tuple(replace(tensor, quantization=None) for tensor in info.outputs)
+        members.append((f".{kernels}", format_layouts(replace(info, outputs=plain_outputs), results)[0]))
+    if graph_def is not None:
+        members.append((".pbtxt", graph_def.encode()))
+    line = ""
+    if info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
+        line = f"{info.stem}\n" if info.stem == info.label else f"{info.stem} {info.label}\n"
+    named = [(info.stem + suffix, member) for suffix, member in members]
+    return PackedCase(info.label, named, orjson.dumps(info), line, info.confirmation, info.note, info.digest)
+
+
+class ArchiveWriter:
+    """The manifest and the index are spooled to disk, so that memory does not follow their size."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._zip = zipfile.ZipFile(file, "w")
+        self._manifest = tempfile.TemporaryFile()  # noqa: SIM115
+        self._entries = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._manifest, self._entries:
+            self._zip.close()
+
+    def add_case(self, case: PackedCase) -> None:
+        for name, content in case.members:
+            self._zip.writestr(_entry(name), content, compresslevel=_DEFLATE_LEVEL)
+        self._manifest.write(case.manifest_line.encode())
+        self._entries.write((b",\n" if self._entries.tell() else b"\n") + case.index_entry)
+
+    def add_text(self, name: str, pieces: Iterable[str]) -> None:
+        with self._zip.open(_entry(name), "w") as member:
+            member.writelines(piece.encode(errors="replace") for piece in pieces)
+
+    def finish(self, header: Mapping[str, Any]) -> None:
+        """Writes the manifest, and the index with `header`'s fields ahead of its cases."""
+        opening = orjson.dumps({"format_version": index.FORMAT_VERSION, **header})[:-1] + b',"cases":['
+        self._copy(index.MANIFEST, b"", self._manifest, b"")
+        self._copy(index.INDEX, opening, self._entries, b"\n]}\n")
+
+    def _copy(self, name: str, opening: bytes, spool: IO[bytes], closing: bytes) -> None:
+        spool.seek(0)
+        with self._zip.open(_entry(name), "w") as member:
+            member.write(opening)
+            shutil.copyfileobj(spool, member)
+            member.write(closing)
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # dated 1980
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    entry.external_attr = 0o100644 << 16
+    return entry

@@ -1,0 +1,157 @@
+"""How a set describes a model that is built with no converter: operands, nodes, subgraphs and a definition."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opzip.cases.data import random_values
+from opzip.tensors import Array, Quantization, as_array, integer_limits, type_name
+
+Scale = float | Sequence[float] | Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A result's scale and zero point, fitted to the definition's first result. A `share` under 1 makes it saturate."""
+
+    share: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    name: str
+    dtype: str
+    draw: Callable[[], Any] | None = None  # gives raw values, once for a constant and else for each invocation
+    shape: tuple[int, ...] | None = None  # where neither values nor the definition give it
+    quantization: Quantization | Fit | None = None
+    const: bool = False
+    is_variable: bool = False
+    dynamic: bool | Sequence[int] = False  # all axes, or these, are 1 in the model and resized at run time
+    sparse: tuple[Any, Array] | None = None  # the schema's SparsityParametersT, and the values that are stored
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A definition's result for a quantized output that is already the exact integers."""
+
+    values: Any
+
+
+@dataclass(frozen=True)
+class OptionValues:
+    table: str
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One operator. The options of a `custom` op are a dict, which is written as a FlexBuffer, or bytes."""
+
+    name: str
+    inputs: Sequence[Operand | None]
+    outputs: Sequence[Operand]
+    options: OptionValues | Mapping[str, Any] | bytes | None = None
+    intermediates: Sequence[Operand] = ()
+    version: int | None = None  # by default, what the converter would write
+    custom: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A subgraph, to be given as the value of an option such as `bodySubgraphIndex`."""
+
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    nodes: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class DirectModel:
+    """`definition(*operands)` gives the outputs' real values, and is called once for each invocation, in order.
+
+    It gets floats and quantized operands as float64 real values, other types as they are, and None for an absent
+    operand. A variable operand is the same array each time, to be updated in place.
+    """
+
+    operands: Sequence[Operand | None]  # those that are drawn and not constant become the model's inputs
+    outputs: Sequence[Operand]
+    nodes: Sequence[Node]
+    definition: Callable[..., Any]
+    invocations: int = 1
+
+
+def single_operator(
+    name: str,
+    inputs: Sequence[Operand | None],
+    outputs: Sequence[Operand],
+    definition: Callable[..., Any],
+    options: OptionValues | Mapping[str, Any] | bytes | None = None,
+    *,
+    invocations: int = 1,
+    **node: Any,
+) -> DirectModel:
+    return DirectModel(inputs, outputs, [Node(name, inputs, outputs, options, **node)], definition, invocations)
+
+
+def builtin_options(table: str, /, **values: Any) -> OptionValues:
+    """Fields as the schema's Python classes name them. An enum or a type may be given by name, a subgraph as a Body."""
+    return OptionValues(table, values)
+
+
+def drawn_operand(
+    name: str,
+    dtype: Any,
+    draw: Callable[[], Any],
+    *,
+    scale: Scale = None,
+    zero_point: Any = 0,
+    axis: int = 0,
+    **more: Any,
+) -> Operand:
+    """`draw()` gives raw values. A sequence of scales quantizes each slice along `axis` by itself."""
+    return Operand(name, type_name(dtype), draw, quantization=_quantization(scale, zero_point, axis), **more)
+
+
+def given_operand(name: str, dtype: Any, values: Any, **more: Any) -> Operand:
+    array = as_array(values, type_name(dtype))
+    return drawn_operand(name, dtype, lambda: array, **more)
+
+
+def random_operand(
+    name: str, dtype: Any, shape: Sequence[int], low: float | None = None, high: float | None = None, **more: Any
+) -> Operand:
+    """`low` and `high` bound the raw values. A quantized operand spans its whole type by default."""
+    if more.get("scale") is not None:
+        lowest, highest = integer_limits(type_name(dtype))
+        low, high = lowest if low is None else low, highest if high is None else high
+    return drawn_operand(name, dtype, lambda: random_values(dtype, shape, low, high), **more)
+
+
+def result(
+    name: str,
+    dtype: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    scale: Scale | Fit = None,
+    zero_point: Any = 0,
+    axis: int = 0,
+    **more: Any,
+) -> Operand:
+    """A tensor that a node writes or a Body receives. A model's output takes its shape from the definition."""
+    quantization = scale if isinstance(scale, Fit) else _quantization(scale, zero_point, axis)
+    known_shape = None if shape is None else tuple(shape)
+    return Operand(name, type_name(dtype), shape=known_shape, quantization=quantization, **more)
+
+
+def state_operand(name: str, dtype: Any, shape: Sequence[int], **more: Any) -> Operand:
+    """A variable tensor, which starts at zero and keeps its values between invocations."""
+    return result(name, dtype, shape, is_variable=True, **more)
+
+
+def _quantization(scale: Scale, zero_point: Any, axis: int) -> Quantization | None:
+    if scale is None:
+        return None
+    scales = np.atleast_1d(np.asarray(scale, np.float32))  # as the model will hold them
+    return Quantization(tuple(scales.tolist()), tuple(np.broadcast_to(zero_point, scales.shape).tolist()), axis)

@@ -1,0 +1,122 @@
+"""Assembles a direct model's description into a model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+
+from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
+from opzip.errors import UsageError, did_you_mean
+from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
+from opzip.tensors import Array, Quantization, as_array, to_raw
+
+_ENUMS = (
+    schema.Padding,
+    schema.ActivationFunctionType,
+    schema.MirrorPadMode,
+    schema.LSHProjectionType,
+    schema.CombinerType,
+    schema.FullyConnectedOptionsWeightsFormat,
+    schema.LSTMKernelType,
+    schema.RngAlgorithm,
+    schema.ReduceWindowFunction,
+)
+_ENUM_VALUES = {**TYPE_CODES, **{name: value for enum in _ENUMS for value, name in enum_names(enum).items()}}
+UNSET_VERSION = 0
+
+
+def model_inputs(direct: DirectModel) -> list[Operand]:
+    return [operand for operand in dict.fromkeys(direct.operands) if operand and operand.draw and not operand.const]
+
+
+def build_model(direct: DirectModel, values: Mapping[Operand, Array], fitted: Mapping[Operand, Quantization]) -> Model:
+    """`values` are those of the first invocation. Operators that state no version get UNSET_VERSION."""
+    inputs = model_inputs(direct)
+    names = [operand.name for operand in dict.fromkeys([*inputs, *direct.outputs])]
+    if len(set(names)) < len(names):
+        raise UsageError(f"The model's inputs and outputs need different names, but are called {', '.join(names)}.")
+    builder = _Builder(values, fitted)
+    builder.add(Body(inputs, direct.outputs, direct.nodes))
+    main = builder.subgraphs[0]
+    return Model(
+        builder.subgraphs,
+        {operand.name: index for operand, index in zip(inputs, main.inputs, strict=True)},
+        {operand.name: index for operand, index in zip(direct.outputs, main.outputs, strict=True)},
+    )
+
+
+class _Builder:
+    def __init__(self, values: Mapping[Operand, Array], fitted: Mapping[Operand, Quantization]) -> None:
+        self._values, self._fitted = values, fitted
+        self.subgraphs: list[Subgraph] = []
+
+    def add(self, body: Body) -> int:
+        number = len(self.subgraphs)
+        subgraph = Subgraph([], (), (), [], f"subgraph_{number}" if number else "main")
+        self.subgraphs.append(subgraph)
+        positions: dict[Operand, int] = {}
+
+        def indices(operands: Sequence[Operand | None]) -> tuple[int, ...]:
+            for operand in operands:
+                if operand and operand not in positions:
+                    positions[operand] = len(subgraph.tensors)
+                    subgraph.tensors.append(self._tensor(operand))
+            return tuple(positions[operand] if operand else ABSENT for operand in operands)
+
+        subgraph.inputs = indices(body.inputs)
+        for node in body.nodes:
+            operator = Operator(node.name, indices(node.inputs), indices(node.outputs))
+            operator.intermediates = indices(node.intermediates)
+            subgraph.operators.append(operator)
+            self._configure(operator, node)
+        subgraph.outputs = indices(body.outputs)
+        return number
+
+    def _tensor(self, operand: Operand) -> Tensor:
+        values = self._values.get(operand)
+        if values is None and operand.const and operand.draw:  # a constant that the definition is not given
+            values = as_array(operand.draw(), operand.dtype)
+        shape = operand.shape if operand.shape is not None or values is None else values.shape
+        if shape is None:
+            raise UsageError(f"The operand {operand.name} needs a shape, or a place among the model's operands.")
+        quantization = operand.quantization if isinstance(operand.quantization, Quantization) else None
+        tensor = Tensor(operand.name, operand.dtype, shape, None, self._fitted.get(operand, quantization))
+        tensor.is_variable = operand.is_variable
+        if operand.sparse:
+            tensor.sparsity, values = operand.sparse[0], as_array(operand.sparse[1], operand.dtype)
+        if operand.const and values is not None:
+            tensor.data = to_raw(values) or None
+        elif operand.dynamic:
+            axes = range(len(shape)) if operand.dynamic is True else operand.dynamic
+            tensor.shape_signature = tuple(-1 if axis in axes else side for axis, side in enumerate(shape)) or None
+            tensor.shape = tuple(1 if axis in axes else side for axis, side in enumerate(shape))
+        return tensor
+
+    def _configure(self, operator: Operator, node: Node) -> None:
+        operator.is_custom = node.custom
+        operator.version = node.version or (1 if node.custom else UNSET_VERSION)
+        if node.custom:
+            options = node.options
+            operator.custom_options = bytes(flexbuffers.Dumps(options)) if isinstance(options, Mapping) else options  # type: ignore[assignment]
+        elif node.name not in BUILTIN_CODES:
+            nearest = did_you_mean(node.name, BUILTIN_CODES)
+            raise UsageError(f"There is no builtin operator {node.name}.{nearest} For a custom op, pass custom=True.")
+        elif isinstance(node.options, OptionValues):
+            table = node.options.table
+            values = {name: self._option(table, name, value) for name, value in node.options.values.items()}
+            operator.options = Options.of(table, **values)
+        elif node.options is not None:
+            raise UsageError(f"The options of the builtin {node.name} must come from builtin_options().")
+
+    def _option(self, table: str, name: str, value: Any) -> Any:
+        if isinstance(value, Body):
+            return self.add(value)
+        if isinstance(value, list | tuple):
+            return [self._option(table, name, item) for item in value]
+        if isinstance(value, str) and defaults(table).get(name) is not None:  # text fields default to None
+            if value not in _ENUM_VALUES:
+                raise UsageError(f"{table}.{name} cannot be {value}.{did_you_mean(value, _ENUM_VALUES)}")
+            return _ENUM_VALUES[value]
+        return value

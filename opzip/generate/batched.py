@@ -1,0 +1,115 @@
+"""The batched route. Nearly all of a conversion's cost is fixed, so many cases go as disjoint parts of one graph."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from opzip.generate import private
+from opzip.generate.assemble import UNSET_VERSION
+from opzip.generate.functions import rename_functions
+from opzip.generate.graphs import CaseGraph
+from opzip.generate.settings import Converted, ConverterFailure, Settings
+from opzip.model.ends import with_integer_ends
+from opzip.model.graph import Model
+from opzip.model.read import read_model
+from opzip.model.split import Splitter
+from opzip.model.write import write_model
+
+# The converter treats a whole graph differently if it holds one of these.
+_V1_CONTROL_FLOW = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
+_QUANTIZATION_AWARE = ("FakeQuantWithMinMax", "QuantizeAndDequantize")
+
+
+def can_batch(case: CaseGraph, settings: Settings) -> bool:
+    graph_def = case.session.graph_def
+    nodes = [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
+    ops = {node.op for node in nodes}
+    if any(map(private.is_stateful, ops)) or ops & _V1_CONTROL_FLOW:
+        return False
+    if (settings.activations or settings.dynamic_range) and any(op.startswith(_QUANTIZATION_AWARE) for op in ops):
+        return False
+    if (
+        settings.mlir_quantizer
+        and settings.activations
+        and (settings.input_type, settings.output_type) != ("float32",) * 2
+    ):
+        return False
+    return all(tensor.op.type == "Placeholder" and tensor.shape.rank is not None for tensor in case.inputs.values())
+
+
+def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator[Model | None]:
+    """Each case's unquantized model, or None where it must take the plain route, which also explains a failure."""
+    try:
+        batch = read_model(private.convert_graph_def(*_merge(cases), _flags(settings)))
+    except Exception:
+        if len(cases) == 1:
+            yield None
+            return
+        yield from convert_together(cases[: len(cases) // 2], settings)
+        yield from convert_together(cases[len(cases) // 2 :], settings)
+        return
+    splitter, inputs, outputs = Splitter(batch), iter(batch.main.inputs), iter(batch.main.outputs)
+    for case in cases:
+        model = splitter.extract(
+            {key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs}
+        )
+        # A Flex op's options hold its node, under the name that it had in the batch.
+        yield None if any(op.is_custom and op.name.startswith("Flex") for op in model.operators()) else model
+
+
+def batch_key(settings: Settings) -> Settings:
+    """Cases with one key convert together: the types at the ends are set afterwards."""
+    return replace(settings, input_type="float32", output_type="float32")
+
+
+def finish(model: Model, case: CaseGraph, settings: Settings) -> Converted:
+    """Gives a case that was cut from a batch its own operator versions, and quantizes it."""
+    for operator in model.operators():
+        if not operator.is_custom:
+            operator.version = UNSET_VERSION
+    content = private.with_operator_versions(write_model(model))
+    if not settings.activations:
+        return Converted(content, model)
+    activations = tf.as_dtype(settings.activations)
+    try:
+        quantized = read_model(
+            private.quantize(content, case.calibration_samples, activations, settings.mlir_quantizer)
+        )
+    except Exception as error:
+        raise ConverterFailure(str(error)) from None
+    with_integer_ends(quantized.main, settings.input_type, settings.output_type)
+    inputs = dict(zip(case.inputs, quantized.main.inputs, strict=True))
+    result = Splitter(quantized).extract(inputs, dict(zip(case.outputs, quantized.main.outputs, strict=True)))
+    return Converted(write_model(result), result, (content, model))
+
+
+@functools.cache
+def _flags(settings: Settings) -> bytes:
+    converter = private.blank_converter()
+    settings.configure(converter, calibration=list)
+    return private.conversion_flags(converter)
+
+
+def _merge(cases: Sequence[CaseGraph]) -> tuple[Any, list[tuple[str, list[int]]], list[str]]:
+    merged = tf.compat.v1.GraphDef(versions=cases[0].session.graph_def.versions)
+    inputs, outputs = [], []
+    for number, case in enumerate(cases):
+        prefix = f"c{number}_"
+        graph_def = case.session.graph_def
+        if graph_def.library.function:
+            graph_def = rename_functions(graph_def, prefix)
+            merged.library.function.extend(graph_def.library.function)
+        for original in graph_def.node:
+            node = merged.node.add()
+            node.CopyFrom(original)
+            node.name = prefix + node.name
+            node.input[:] = [f"^{prefix}{name[1:]}" if name[0] == "^" else prefix + name for name in node.input]
+            if "_class" in node.attr:  # a colocation, by the old name
+                del node.attr["_class"]
+        for tensor in case.inputs.values():
+            inputs.append((prefix + tensor.op.name, [-1 if side is None else side for side in tensor.shape.as_list()]))
+        outputs += [prefix + key for key in case.outputs]
+    return merged, inputs, outputs

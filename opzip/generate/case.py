@@ -1,0 +1,166 @@
+"""Takes one grid point from its parameters to the bytes that go into the zip."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from flatbuffers import flexbuffers
+from google.protobuf import text_format
+
+from opzip.archive.index import CaseInfo, Invocation, describe_tensors, operators_of, presumed_under_test
+from opzip.archive.write import PackedCase, pack_case
+from opzip.cases.data import seed_streams
+from opzip.cases.declaration import Claims, Declaration
+from opzip.cases.grid import Parameters, fresh_copy
+from opzip.cases.labels import describe_point
+from opzip.errors import UsageError
+from opzip.generate import batched
+from opzip.generate.bounds import derive_tolerances
+from opzip.generate.confirm import Bench, Verdict, disagreement, judge, judge_quantized, outputs_of
+from opzip.generate.crosscheck import is_quantized
+from opzip.generate.direct import DirectCase, build_direct, judge_direct
+from opzip.generate.flaws import find_flaws
+from opzip.generate.functions import rename_functions
+from opzip.generate.graphs import CaseGraph, build_case_graph
+from opzip.generate.job import Job, Outcome, Point
+from opzip.generate.plain import convert_plain, convert_saved_model
+from opzip.generate.settings import Converted, Settings
+from opzip.model.graph import Model
+from opzip.tensors import as_array, to_raw, type_name
+from opzip.versions import cpu_kind
+
+
+class Draft:
+    """A case on its way: built first, then converted with its batch or alone, then finished."""
+
+    def __init__(self, job: Job, declaration: Declaration, point: Point) -> None:
+        self._job, self._declaration, self.point = job, declaration, point
+        values = declaration.grids.point(point.index)
+        self._described = describe_point(values)
+        self._parameters = Parameters(fresh_copy(values))
+        self.source: CaseGraph | DirectCase
+        self.settings: Settings | None = None  # set if it may join a batch
+        self.cut: Model | None = None  # its part of the converted batch
+        self.log = ""
+        self._graph_text: str | None = None
+
+    def build(self) -> None:
+        job, declaration = self._job, self._declaration
+        seed = seed_streams(job.seed, self.point.label)
+        if declaration.is_direct:
+            self.source = build_direct(declaration.build(self._parameters), job.samples)
+            return
+        self.source = build_case_graph(declaration, self._parameters, seed, job.samples, job.batched)
+        if declaration.options.save_graphdefs:
+            self._graph_text = text_format.MessageToString(rename_functions(self.source.session.graph_def))
+        settings = Settings.of(declaration.options, declaration.extra, self._parameters)
+        unhooked = declaration.options.tflite_convert_function is convert_saved_model
+        if job.batched and unhooked and batched.can_batch(self.source, settings):
+            self.source.session.close()
+            self.settings = settings
+
+    @property
+    def nbytes(self) -> int:
+        model = self.source.session.graph_def.ByteSize() if self.settings and isinstance(self.source, CaseGraph) else 0
+        return model + sum(array.nbytes for sample in self.source.samples for array in sample.inputs + sample.outputs)
+
+    def finish(self) -> Outcome:
+        declaration, source = self._declaration, self.source
+        unread = frozenset(self._parameters.unread)  # before the claims read any
+        seed_streams(self._job.seed, self.point.label, "finish")
+        claims = declaration.claims_for(self._parameters)
+        if isinstance(source, DirectCase):
+            route, converted = "direct", Converted(source.content, source.model)
+            if claims.expected_ops is None:
+                claims = replace(claims, expected_ops=operators_of(source.model))
+        elif self.cut and self.settings:
+            route, converted = "batched", batched.finish(self.cut, source, self.settings)
+        else:
+            route, converted = "plain", convert_plain(source, declaration, self._parameters)
+        _check_operators(converted.model, claims)
+        bench = Bench(converted.content, converted.model, claims, declaration.op_registerers)
+        verdicts = {group[0]: self._judge(bench, converted, group) for group in _by_shape(source.samples)}
+        flaws = (
+            [flaw for verdict in verdicts.values() for flaw in find_flaws(verdict, claims)] if self._job.strict else []
+        )
+        cases = [self._pack(bench, verdict, first) for first, verdict in verdicts.items()]
+        read = frozenset(self._described) - unread
+        return Outcome("written", "", self.log, cases, flaws, unread, read, route, cpu_kind())
+
+    def known_bug(self) -> str | None:
+        known = self._declaration.options.known_bugs.items()
+        return next((str(reason) for pattern, reason in known if re.search(pattern, self.point.label)), None)
+
+    def _judge(self, bench: Bench, converted: Converted, group: list[int]) -> Verdict:
+        samples = [self.source.samples[position] for position in group]
+        if isinstance(self.source, DirectCase):
+            return judge_direct(bench, samples, [self.source.reals[position] for position in group])
+        if is_quantized(bench.model):
+            return judge_quantized(bench, converted, samples)
+        return judge(bench, samples, "tensorflow", defined=self._agrees_with_definition(bench, samples))
+
+    def _agrees_with_definition(self, bench: Bench, samples: Sequence[Invocation]) -> bool:
+        if (definition := self._declaration.definition) is None:
+            return False
+        encoded = next((op.custom_options for op in bench.model.operators() if op.custom_options), None)
+        custom_options: Any = flexbuffers.Loads(encoded) if encoded else {}
+        defined = []
+        for sample in samples:
+            results = definition(self._parameters, [array.copy() for array in sample.inputs], custom_options)
+            if results is None:  # it defines other grid points only
+                return False
+            outputs = zip(outputs_of(results, len(sample.outputs)), sample.outputs, strict=True)
+            defined.append(Invocation(sample.inputs, [as_array(new, type_name(old.dtype)) for new, old in outputs]))
+        if message := disagreement(samples, defined, derive_tolerances(bench.model, samples, bench.claims.tolerance)):
+            raise UsageError(f"The definition does not give TensorFlow's result: {message}")
+        return True
+
+    def _pack(self, bench: Bench, verdict: Verdict, first_sample: int) -> PackedCase:
+        inputs, outputs = describe_tensors(bench.model, verdict.invocations[0])
+        operators = operators_of(bench.model)
+        suffix = f",sample={first_sample + 1}" if first_sample else ""
+        digest = hashlib.sha256(bench.content)
+        for invocation in verdict.invocations:
+            for array in invocation.inputs:
+                digest.update(repr(array.shape).encode() + to_raw(array))
+        info = CaseInfo(
+            self.point.label + suffix,
+            self.point.stem + suffix,
+            self.point.set_name,
+            self._described,
+            operators,
+            tuple(dict.fromkeys(bench.claims.expected_ops or presumed_under_test(operators))),
+            inputs,
+            tuple(
+                replace(tensor, tolerance=tolerance)
+                for tensor, tolerance in zip(outputs, verdict.tolerances, strict=True)
+            ),
+            len(verdict.invocations),
+            verdict.expected_from,
+            verdict.confirmation,
+            verdict.kernels,
+            verdict.note,
+            digest.hexdigest()[:32],
+        )
+        return pack_case(info, bench.content, verdict.invocations, verdict.dissent, self._graph_text)
+
+
+def _by_shape(samples: Sequence[Invocation]) -> list[list[int]]:
+    """The invocations of one case share their shapes, so a sample with others is another case."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for position, sample in enumerate(samples):
+        groups.setdefault(tuple(array.shape for array in sample.inputs + sample.outputs), []).append(position)
+    return list(groups.values())
+
+
+def _check_operators(model: Model, claims: Claims) -> None:
+    present = operators_of(model)
+    holds = f"The model holds {', '.join(present) or 'no operator'}"
+    if missing := [name for name in claims.expected_ops or () if name not in present]:
+        raise UsageError(f"{holds}, and lacks the expected {', '.join(missing)}.")
+    if present and claims.expected_ops is not None and not claims.expected_ops:
+        raise UsageError(f"{holds}, where expected_ops says that none is left.")
+    if unwanted := [name for name in claims.absent_ops if name in present]:
+        raise UsageError(f"{holds}, of which {', '.join(unwanted)} should be gone.")

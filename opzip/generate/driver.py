@@ -1,0 +1,154 @@
+"""Runs a generation: hands grid points to the pool, and writes what comes back into zips, in order."""
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from opzip.archive.read import Archive
+from opzip.archive.write import ArchiveWriter
+from opzip.errors import UsageError
+from opzip.files import replacing
+from opzip.generate.job import Job, Outcome, Point, SetPlan, WorkerStep
+from opzip.generate.logs import steady
+from opzip.generate.pages import render
+from opzip.generate.planning import ask_worker, in_parts
+from opzip.generate.tally import Tally
+from opzip.pool import Lost, Pool, Task
+from opzip.progress import Progress
+from opzip.shards import Shard
+from opzip.versions import tool_versions
+
+_LARGEST_BATCH = 256
+_SMALLEST_SHARE = 48  # below this, a worker's share is not worth another call of the converter
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    zips: Mapping[str, Sequence[str]]  # each zip's file name, and its sets
+    report_per_set: bool = False
+    filter: re.Pattern[str] | None = None
+    shard: Shard | None = None
+    timeout: float = 120
+
+
+@dataclass(frozen=True)
+class WrittenZip:
+    path: Path
+    tallies: Sequence[Tally]
+    partial: str | None  # why it is not the whole of its sets
+    is_written: bool = True
+
+
+def generate(pool: Pool, job: Job, request: Request, plans: Mapping[str, SetPlan]) -> Iterator[WrittenZip]:
+    """Yields each zip once it is in place."""
+    points = [point for names in request.zips.values() for name in names for point in plans[name].points]
+    if request.filter:
+        points = [point for point in points if request.filter.search(point.label)]
+    if not points and not any(plan.error for plan in plans.values()):
+        raise UsageError("No grid point matches --filter." if request.filter else "These flags leave no grid point.")
+    if request.shard:
+        points = list(request.shard.select(points))
+    if job.batched and (reason := ask_worker(pool, job, "try_batching")):
+        cause = reason.message if isinstance(reason, Lost) else reason
+        print(f"opzip: taking the slower plain route, as this TensorFlow cannot be batched: {cause}", file=sys.stderr)
+        job = replace(job, batched=False)
+    chosen = {name: list(group) for name, group in itertools.groupby(points, lambda point: point.set_name)}
+    with Progress(len(points)) as progress:
+        writer = _Writer(job, request, plans, _outcomes(pool, job, request, points, progress))
+        for file_name, names in request.zips.items():
+            counts = {name: len(chosen.get(name, ())) for name in names if name in chosen or plans[name].error}
+            if counts:
+                yield writer.write(file_name, counts)
+
+
+def _outcomes(
+    pool: Pool, job: Job, request: Request, points: Sequence[Point], progress: Progress
+) -> Iterator[tuple[Point, Outcome]]:
+    size = min(_LARGEST_BATCH, max(_SMALLEST_SHARE, -(-len(points) // pool.jobs))) if job.batched else 16
+    tasks = (
+        Task(WorkerStep("make_cases"), job, part, request.timeout)
+        for _, declared in itertools.groupby(points, lambda point: (point.set_name, point.call))
+        for part in in_parts(list(declared), size)
+    )
+    for _, point, outcome in pool.run(tasks):
+        if isinstance(outcome, Lost):
+            outcome = Outcome("timeout" if outcome.timed_out else "crash", outcome.message, steady(outcome.log))
+        if outcome.noise:
+            print(outcome.noise, file=sys.stderr)
+        progress.advance()
+        yield point, outcome
+
+
+class _Writer:
+    def __init__(
+        self, job: Job, request: Request, plans: Mapping[str, SetPlan], outcomes: Iterator[tuple[Point, Outcome]]
+    ) -> None:
+        self._job, self._request, self._plans, self._outcomes = job, request, plans, outcomes
+        self._digests: dict[str, str] = {}
+        narrowing_flags = ("make_edgetpu_tests", "make_tf_ptq_tests", "hlo_aware_conversion")
+        self._whole = not (request.filter or request.shard or any(job.flags.get(flag) for flag in narrowing_flags))
+
+    def write(self, file_name: str, counts: Mapping[str, int]) -> WrittenZip:
+        path = self._request.folder / shard_name(file_name, self._request.shard)
+        tallies = [Tally(name, self._plans[name], self._job, self._whole, self._digests) for name in counts]
+        if not any(counts.values()):  # nothing could be planned, so there is nothing to put in a zip
+            return WrittenZip(path, tallies, None, is_written=False)
+        with replacing(path, lambda: path) as file, ArchiveWriter(file) as archive:
+            for tally, count in zip(tallies, counts.values(), strict=True):
+                for point, outcome in itertools.islice(self._outcomes, count):
+                    tally.add(point, outcome)
+                    for case in outcome.cases:
+                        archive.add_case(case)
+                tally.close()
+                report = f"report_{tally.name}.html" if self._request.report_per_set else "report.html"
+                archive.add_text(report, render("set_report.html.jinja", tally=tally))
+            partial = self._why_partial(tallies)
+            archive.finish(self._header(tallies, partial))
+            if partial and _is_whole_archive(path):
+                path = path.with_suffix(".partial.zip")
+        return WrittenZip(path, tallies, partial)
+
+    def _why_partial(self, tallies: Sequence[Tally]) -> str | None:
+        reasons = []
+        if self._request.filter:
+            reasons.append(f"only the labels that match {self._request.filter.pattern}")
+        if failed := [tally.name for tally in tallies if tally.lost_cases]:
+            reasons.append(f"cases of {', '.join(failed)} failed")
+        return "; ".join(reasons) or None
+
+    def _header(self, tallies: Sequence[Tally], partial: str | None) -> dict[str, Any]:
+        shard = self._request.shard
+        return {
+            "tools": tool_versions(),
+            "cpus": sorted({cpu for tally in tallies for cpu in tally.cpus}),
+            "seed": self._job.seed,
+            "samples": self._job.samples,
+            "flags": sorted(name for name, value in self._job.flags.items() if value),
+            "sets": [tally.name for tally in tallies],
+            "partial": partial,
+            "shard": shard and str(shard),
+        }
+
+
+def shard_name(file_name: str, shard: Shard | None) -> str:
+    """Shards may share a folder, so each has names of its own."""
+    name = Path(file_name)
+    return f"{name.stem}.shard-{shard.number}-of-{shard.count}{name.suffix}" if shard else file_name
+
+
+def _is_whole_archive(path: Path) -> bool:
+    """True also for a file that cannot be read, which is nothing that a partial archive should replace."""
+    if not path.exists():
+        return False
+    try:
+        archive = Archive(path)
+        header = archive.header
+        archive.close()
+    except UsageError:
+        return True
+    return header is None or not header.get("partial")

@@ -1,0 +1,47 @@
+"""What makes a case not worth having. The catalogue is held to these checks, and other op files are under --strict."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opzip.cases.declaration import Claims
+from opzip.compare import Tolerance
+from opzip.generate.confirm import Verdict
+from opzip.tensors import Array
+
+# A hundredth of upstream's tolerance.
+_WIDEST_RELATIVE, _WIDEST_ABSOLUTE = 1e-4, 1e-6
+
+
+def find_flaws(verdict: Verdict, claims: Claims) -> Iterator[str]:
+    if claims.expected_ops is None:
+        yield "the set does not state its expected_ops"
+    if verdict.confirmation == "disputed" and not claims.disputed:
+        yield f"disputed, and the set gives no reason: {verdict.note}"
+    for position, tolerance in enumerate(verdict.tolerances):
+        arrays = [invocation.outputs[position] for invocation in verdict.invocations]
+        if not claims.constant_output and all(map(_is_constant, arrays)):
+            yield f"output {position} is {arrays[0].flat[0]} throughout; change the data, or declare constant_output"
+        if _is_too_wide(tolerance, arrays[0], verdict.invocations[0].inputs):
+            yield f"output {position} has a wide tolerance and no reason for it: {tolerance}"
+
+
+def _is_constant(array: Array) -> bool:
+    if array.size and array.dtype.kind in "fc" and np.isnan(array).all():
+        return True
+    return array.size > 1 and bool((array == array.flat[0]).all())
+
+
+def _is_too_wide(tolerance: Tolerance, output: Array, inputs: list[Array]) -> bool:
+    if tolerance.reason or output.dtype != np.float32 or tolerance.step or tolerance.absolute + tolerance.ulps == 0:
+        return False
+    if tolerance.absolute <= _WIDEST_ABSOLUTE / 2 and tolerance.ulps <= 400:
+        return False
+    # One element may cancel to nothing, so the measure is the size that the case's values typically have.
+    sizes = (
+        np.abs(array[np.isfinite(array) & (array != 0)]) for array in [output, *inputs] if array.dtype == np.float32
+    )
+    typical = max(
+        (np.partition(size, size.size // 2)[size.size // 2] for size in sizes if size.size), default=np.float32(0)
+    )
+    return bool(tolerance.bound(np.asarray(typical)) > max(_WIDEST_RELATIVE * typical, _WIDEST_ABSOLUTE))

@@ -1,0 +1,93 @@
+"""The plain route: a SavedModel for each case, through the public converter. It takes any graph, slowly."""
+
+import contextvars
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from opzip.cases.declaration import Declaration
+from opzip.cases.grid import Parameters
+from opzip.cases.options import ExtraConvertOptions, Options
+from opzip.generate import private
+from opzip.generate.graphs import CaseGraph
+from opzip.generate.settings import Converted, ConverterFailure, Settings
+from opzip.model.graph import SIGNATURE_KEY, Model
+from opzip.model.read import read_model
+from opzip.model.split import Splitter
+from opzip.model.write import write_model
+from opzip.tensors import Array
+
+# A set's own converter hook stands between `convert_plain` and `convert_saved_model`, and passes on only its arguments.
+_current: contextvars.ContextVar[tuple[CaseGraph, list[bytes]]] = contextvars.ContextVar("case")
+
+
+def convert_plain(case: CaseGraph, declaration: Declaration, parameters: Parameters) -> Converted:
+    float_models: list[bytes] = []
+    token = _current.set((case, float_models))
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            with case.session.graph.as_default():
+                tf.compat.v1.saved_model.simple_save(case.session.real, folder, case.inputs, case.outputs)
+            content, log = declaration.options.tflite_convert_function(
+                declaration.options,
+                folder,
+                [(key, tensor.shape, tensor.dtype) for key, tensor in case.inputs.items()],
+                list(case.outputs),
+                extra_convert_options=declaration.extra,
+                test_params=parameters,
+            )
+    finally:
+        _current.reset(token)
+        case.session.close()
+    if content is None:
+        raise ConverterFailure(log)
+    float_model = _canonical(float_models[-1], case) if float_models else None
+    return Converted(*_canonical(bytes(content), case), float_model)
+
+
+def convert_saved_model(
+    options: Options,
+    saved_model_dir: str,
+    input_tensors: Any,
+    output_tensors: Any,
+    extra_convert_options: ExtraConvertOptions | None = None,
+    test_params: Any = None,
+) -> tuple[bytes | None, str]:
+    """The default `options.tflite_convert_function`: the model, or None and why."""
+    case, float_models = _current.get()
+
+    def calibration() -> Iterator[list[Array]]:
+        keys = list(case.inputs)
+        order = [keys.index(key) for key in _keys_by_position(read_model(float_models[-1]))] if float_models else None
+        for sample in case.calibration_samples():
+            yield [sample[position] for position in order] if order else dict(zip(keys, sample, strict=True))  # type: ignore[misc]
+
+    settings = Settings.of(options, extra_convert_options or ExtraConvertOptions(), test_params or {})
+    try:
+        converter = tf.lite.TFLiteConverter.from_saved_model(saved_model_dir, [SIGNATURE_KEY])
+        settings.configure(converter, calibration)
+        private.watch_float_model(converter, float_models.append)
+        return converter.convert(), ""
+    except Exception as error:
+        return None, _diagnosis(str(error).replace(saved_model_dir, "SAVED_MODEL"))
+
+
+def _keys_by_position(model: Model) -> list[str]:
+    return sorted(model.input_keys, key=lambda key: model.main.inputs.index(model.input_keys[key]))
+
+
+def _canonical(content: bytes, case: CaseGraph) -> tuple[bytes, Model]:
+    """The converter's order and names vary from run to run. Its operators, versions and constants are kept."""
+    converted = read_model(content)
+    inputs = {key: converted.input_keys[key] for key in case.inputs}
+    model = Splitter(converted).extract(inputs, {key: converted.output_keys[key] for key in case.outputs})
+    return write_model(model), model
+
+
+def _diagnosis(log: str) -> str:
+    """The converter's error, less its Python stacks and the numbers that it gives to functions."""
+    errors = re.findall(r"error: (?:loc\(.*\): )?(.*)", log)
+    return re.sub(r"(_[a-z]+)_\d+\b", r"\1", "\n".join(dict.fromkeys(errors)) or log.strip())[:2000]

@@ -1,0 +1,40 @@
+"""Imports TensorFlow: quietly, on the CPU, and on one thread, since the order of a sum must not follow the cores."""
+
+import gc
+import logging
+import os
+import sys
+import warnings
+
+VERBOSE = os.environ.get("OPZIP_VERBOSE") == "1"
+
+
+def _import_tensorflow() -> None:
+    os.environ.update(
+        CUDA_VISIBLE_DEVICES="-1",
+        TF_CPP_MIN_LOG_LEVEL="0" if VERBOSE else "3",
+        TF_ENABLE_ONEDNN_OPTS="0",
+        TF_NUM_INTEROP_THREADS="1",
+        TF_NUM_INTRAOP_THREADS="1",
+    )
+    stderr = os.dup(2)
+    gc.disable()  # the import makes a million objects and no garbage
+    try:
+        if not VERBOSE:  # native code logs before it has read its log level
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+        import tensorflow as tf
+    finally:
+        sys.stderr.flush()
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        gc.freeze()
+        gc.enable()
+    tf.debugging.disable_traceback_filtering()
+    if not VERBOSE:
+        warnings.simplefilter("ignore")
+        for name in ("tensorflow", "absl"):
+            logging.getLogger(name).disabled = True
+
+
+_import_tensorflow()

@@ -1,0 +1,80 @@
+"""The one import that an op file needs. See docs/writing-sets.md."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opzip.cases.data import create_scalar_data, create_tensor_data, random_values, special_values
+from opzip.cases.declaration import make_zip_of_models, make_zip_of_tests, quantized
+from opzip.cases.direct import (
+    Body,
+    DirectModel,
+    Fit,
+    Node,
+    Operand,
+    Raw,
+    builtin_options,
+    drawn_operand,
+    given_operand,
+    random_operand,
+    result,
+    single_operator,
+    state_operand,
+)
+from opzip.cases.grid import OMITTED, Parameters
+from opzip.cases.options import ExtraConvertOptions, Options
+from opzip.cases.registry import register_make_test_function
+from opzip.compare import EXACT, Tolerance
+from opzip.generate.recipes import drawn_tensor, given_tensor, random_tensor
+from opzip.tensors import DTYPES, Array, integer_limits, type_name
+
+Graph = tuple[Sequence[Any], Sequence[Any]]  # its inputs and its outputs
+
+MAP_TF_TO_NUMPY_TYPE = {
+    tf.as_dtype(name): np.bytes_ if name == "string" else dtype.type for name, dtype in DTYPES.items() if name != "int4"
+}
+# Upstream's earlier names.
+TF_TYPE_INFO = {dtype: (numpy_type, dtype.name.upper()) for dtype, numpy_type in MAP_TF_TO_NUMPY_TYPE.items()}
+ExtraTocoOptions = ExtraConvertOptions
+
+__all__ = [
+    "EXACT",
+    "MAP_TF_TO_NUMPY_TYPE",
+    "OMITTED",
+    "TF_TYPE_INFO",
+    "Array",
+    "Body",
+    "DirectModel",
+    "ExtraConvertOptions",
+    "ExtraTocoOptions",
+    "Fit",
+    "Graph",
+    "Node",
+    "Operand",
+    "Options",
+    "Parameters",
+    "Raw",
+    "Tolerance",
+    "builtin_options",
+    "create_scalar_data",
+    "create_tensor_data",
+    "drawn_operand",
+    "drawn_tensor",
+    "given_operand",
+    "given_tensor",
+    "integer_limits",
+    "make_zip_of_models",
+    "make_zip_of_tests",
+    "quantized",
+    "random_operand",
+    "random_tensor",
+    "random_values",
+    "register_make_test_function",
+    "result",
+    "single_operator",
+    "special_values",
+    "state_operand",
+    "type_name",
+]
