@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec
-from opzip.tensors import Array, as_array
+from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
+from opzip.tensors import Array
 
 # Importing OpenVINO imports its model converter, which reports that to Intel unless the user has opted out. The
 # converter is optional and not needed here. A None in sys.modules makes an import fail, in this process alone.
@@ -32,6 +32,7 @@ class Adapter(Runtime):
         self.version = openvino.__version__.partition("-")[0]
 
     def run(self, case: Case) -> Iterator[list[Array]]:
+        refuse_types(case, frozenset({"string"}), "OpenVINO's TFLite front end")  # it reads them as untyped
         main = case.model.main
         with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
             file.write(case.content)
@@ -39,10 +40,8 @@ class Adapter(Runtime):
             compiled = self._core.compile_model(self._core.read_model(file.name), "CPU", _SETTINGS)
         request = compiled.create_infer_request()
         distinct = list(dict.fromkeys(main.outputs))  # a tensor that is several outputs is listed once
+        if len(compiled.outputs) != len(distinct):
+            raise Verdict("error", f"OpenVINO kept {len(compiled.outputs)} of the model's {len(distinct)} outputs")
         for invocation in case.invocations:
             outputs = request.infer(invocation.inputs).to_tuple()
-            yield [_as_tensor(outputs[distinct.index(index)]) for index in main.outputs]
-
-
-def _as_tensor(output: Array) -> Array:
-    return as_array(output, "string") if output.dtype.kind in "SU" else output
+            yield [outputs[distinct.index(index)] for index in main.outputs]
