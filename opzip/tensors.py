@@ -29,7 +29,7 @@ _LIMITS = {name: (int(ml_dtypes.iinfo(DTYPES[name]).min), int(ml_dtypes.iinfo(DT
 
 def type_name(dtype: Any) -> str:
     """The name of a NumPy or TensorFlow type, or of a type given by name."""
-    if isinstance(dtype, str) and dtype in DTYPES:
+    if isinstance(dtype, str) and (dtype in DTYPES or dtype == "resource"):
         return dtype
     numpy_dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     return "string" if numpy_dtype.kind in "SU" else _NAMES.get(numpy_dtype) or numpy_dtype.name

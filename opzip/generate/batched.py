@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from opzip.generate import private
-from opzip.generate.assemble import UNSET_VERSION
+from opzip.generate.assemble import UNSET_VERSION, write_versioned
 from opzip.generate.functions import rename_functions
 from opzip.generate.graphs import CaseGraph
 from opzip.generate.settings import Converted, ConverterFailure, Settings
@@ -70,7 +70,7 @@ def finish(model: Model, case: CaseGraph, settings: Settings) -> Converted:
     for operator in model.operators():
         if not operator.is_custom:
             operator.version = UNSET_VERSION
-    content = private.with_operator_versions(write_model(model))
+    content = write_versioned(model)
     if not settings.activations:
         return Converted(content, model)
     activations = tf.as_dtype(settings.activations)

@@ -31,6 +31,8 @@ from opzip.model.graph import Model
 from opzip.tensors import as_array, to_raw, type_name
 from opzip.versions import cpu_kind
 
+_HIGH_RANK = 5
+
 
 class Draft:
     """A case on its way: built first, then converted with its batch or alone, then finished."""
@@ -60,6 +62,14 @@ class Draft:
         if job.batched and unhooked and batched.can_batch(self.source, settings):
             self.source.session.close()
             self.settings = settings
+
+    @property
+    def is_skipped(self) -> bool:
+        """A set that feeds its own graph also reads --skip_high_dimension_inputs itself."""
+        if not self._declaration.options.skip_high_dimension_inputs or self._declaration.make_test_inputs:
+            return False
+        first = self.source.samples[0]
+        return any(array.ndim >= _HIGH_RANK for array in first.inputs + first.outputs)
 
     @property
     def nbytes(self) -> int:

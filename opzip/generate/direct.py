@@ -10,13 +10,11 @@ from opzip.archive.index import Invocation
 from opzip.cases.direct import DirectModel, Fit, Operand, Raw
 from opzip.compare import compare, widen
 from opzip.errors import UsageError
-from opzip.generate import private
-from opzip.generate.assemble import UNSET_VERSION, build_model, model_inputs
+from opzip.generate.assemble import build_model, model_inputs, write_versioned
 from opzip.generate.bounds import derive_tolerances
 from opzip.generate.confirm import Bench, Trial, Verdict, judge, outputs_of
 from opzip.generate.crosscheck import steps_mismatch
 from opzip.model.graph import Model
-from opzip.model.write import write_model
 from opzip.tensors import INEXACT, INTEGERS, Array, Quantization, as_array, integer_limits, to_raw
 
 
@@ -67,7 +65,9 @@ def build_direct(direct: DirectModel, samples: int) -> DirectCase:
     invocations = [
         Invocation(values, [raw for raw, _ in outputs]) for values, outputs in zip(fed, rounded, strict=True)
     ]
-    return DirectCase(_serialize(model), model, invocations, [[real for _, real in outputs] for outputs in rounded])
+    return DirectCase(
+        write_versioned(model), model, invocations, [[real for _, real in outputs] for outputs in rounded]
+    )
 
 
 def judge_direct(bench: Bench, samples: Sequence[Invocation], reals: Sequence[Sequence[Array]]) -> Verdict:
@@ -90,13 +90,6 @@ def judge_direct(bench: Bench, samples: Sequence[Invocation], reals: Sequence[Se
     if trial.failure or trial.results is None:
         return judge(bench, samples, "definition", defined=True, trials={"reference": trial})
     return judge(bench, trial.results, "litert-reference", defined=True, trials={"reference": Trial(trial.results)})
-
-
-def _serialize(model: Model) -> bytes:
-    """A stated version stands as it is, unless another operator leaves its own to the converter's rules."""
-    content = write_model(model)
-    unset = any(operator.version == UNSET_VERSION for operator in model.operators())
-    return private.with_operator_versions(content) if unset else content
 
 
 def _draw(operand: Operand) -> Array:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from opzip.archive.write import PackedCase
 
-Status = Literal["written", "repeated", "tf_error", "converter_error", "known_bug", "error", "crash", "timeout"]
+Status = Literal[
+    "written", "repeated", "skipped", "tf_error", "converter_error", "known_bug", "error", "crash", "timeout"
+]
 
 PRELOAD = ["opzip.generate.worker"]
 

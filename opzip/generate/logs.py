@@ -3,7 +3,8 @@
 import re
 
 _NOISE = re.compile(
-    r"^(?:[IWE]\d{4} |\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+: [IWE] |INFO: |WARNING: All log messages|WARNING:(?:tensorflow|absl)).*\n?",
+    r"^(?:[IWE]\d{4} |\d{4}-\d\d-\d\d [\d:.]+: [IWE] |INFO: |WARNING: All log messages|WARNING:(?:tensorflow|absl))"
+    r".*\n?",
     re.MULTILINE,
 )
 _VARYING = re.compile(r"^F\d{4} [\d:.]+ +\d+ |(?<= at )0x[0-9a-f]+|^ +@ +0x.*\n?|\S*/opzip-\w+/\S*", re.MULTILINE)

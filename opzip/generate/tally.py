@@ -52,7 +52,7 @@ class Tally:
         elif outcome.status == "repeated":
             self._repeats[point.call] += 1
             self.failures += [text] * self._job.strict
-        elif outcome.status != "known_bug" or flags.get("known_bugs_are_errors"):
+        elif outcome.status != "skipped" and (outcome.status != "known_bug" or flags.get("known_bugs_are_errors")):
             self.lost_cases = True
             if outcome.status not in ("converter_error", "known_bug") or not flags.get("ignore_converter_errors"):
                 self.failures.append("\n".join(filter(None, [text, outcome.log])))
@@ -71,7 +71,7 @@ class Tally:
                 self.lost_cases |= len(errors) > expected
                 self.failures += errors if len(errors) > expected else []
                 self.failures += [
-                    f"{self.name}: TensorFlow refused {len(errors)} grid points, and expected_tf_failures is {expected}."
+                    f"{self.name}: TensorFlow refused {len(errors)} points, but expected_tf_failures is {expected}."
                 ] * bool(expected)
         if self._job.strict and self._whole and not self.lost_cases:
             self.failures += [

@@ -129,7 +129,7 @@ def _build(job: Job, declaration: Declaration, point: Point) -> Draft | Outcome:
     except (Exception, SystemExit) as error:
         is_tf_failure = isinstance(error, _TF_FAILURES) and not declaration.is_direct
         return Outcome("tf_error" if is_tf_failure else "error", steady(explain(error)))
-    return draft
+    return Outcome("skipped", "It has a tensor of rank 5 or more.") if draft.is_skipped else draft
 
 
 def _convert(drafts: Sequence[Draft]) -> None:

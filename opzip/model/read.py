@@ -26,6 +26,13 @@ def read_model(content: bytes) -> Model:
         raise ValueError(f"a damaged TFLite model, or one from a newer schema ({error})") from error
 
 
+def read_versions(content: bytes) -> dict[str, int]:
+    """Each operator's version, without the cost of reading the rest."""
+    reader = _Reader(content)
+    codes = reader.tables(reader.table(reader.follow(0))[1])
+    return {name: version for name, version, _ in map(reader.operator_code, codes)}
+
+
 class _Reader:
     """A table is the list of its fields' positions, in the schema's order, with 0 for an absent field."""
 
