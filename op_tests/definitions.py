@@ -33,5 +33,5 @@ def windows(
             for length, stride, span in zip(x.shape[1:-1], strides, spans, strict=True)
         ]
         x = np.pad(x, [(0, 0), *((total // 2, total - total // 2) for total in totals), (0, 0)], constant_values=fill)
-    every = np.lib.stride_tricks.sliding_window_view(x, spans, axis=tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload]
+    every = np.lib.stride_tricks.sliding_window_view(x, spans, axis=tuple(range(1, x.ndim - 1)))
     return every[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))]

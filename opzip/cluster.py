@@ -5,7 +5,6 @@ import multiprocessing
 import threading
 import uuid
 from collections.abc import Sequence
-from concurrent.futures import Future
 from typing import Any
 
 from opzip.errors import UsageError
@@ -48,8 +47,8 @@ class ClusterPool(Pool):
             self._client.run(_close_pool, self._token, on_error="ignore")
         self._client.close()
 
-    def submit(self, task: Task) -> Future[Any]:
-        return self._client.submit(_execute_on_worker, _Opaque(task), *self._setup, pure=False)  # type: ignore[no-any-return]
+    def submit(self, task: Task) -> Any:
+        return self._client.submit(_execute_on_worker, _Opaque(task), *self._setup, pure=False)
 
 
 class _Opaque:

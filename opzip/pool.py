@@ -6,14 +6,14 @@ touches an item it calls `working_on(position)`, which notes where to lay the bl
 
 import collections
 import contextlib
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import signal
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -54,10 +54,18 @@ class Pool:
         self._scratch = tempfile.TemporaryDirectory(prefix="opzip-")
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__, *preload])
-        os.environ["PYTHONHASHSEED"] = "0"  # an op file may iterate over a set
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the pool is the parallelism; idle BLAS threads spin
+        server_environment = {
+            "PYTHONHASHSEED": "0",  # an op file may iterate over a set
+            "OPENBLAS_NUM_THREADS": "1",  # the pool is the parallelism, and idle BLAS threads spin
+            "PYTHONSAFEPATH": "1",  # import what this process does, and not from the current folder
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
+        usual = {name: os.environ.get(name) for name in server_environment}
+        _set_environment(server_environment)
+        multiprocessing.forkserver.ensure_running()
+        _set_environment(usual)
         pebble.CONSTS.sleep_unit = 0.01
-        self._workers = pebble.ProcessPool(jobs, 0, _start_worker, (self._scratch.name,), context)  # type: ignore[arg-type]
+        self._workers = pebble.ProcessPool(jobs, 0, _start_worker, (self._scratch.name, usual), context)
 
     def __enter__(self) -> Self:
         return self
@@ -157,7 +165,16 @@ def _tail(descriptor: int) -> str:
     return os.pread(descriptor, _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace").strip() if size else ""
 
 
-def _start_worker(scratch: str) -> None:
+def _set_environment(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _start_worker(scratch: str, environment: Mapping[str, str | None]) -> None:
+    _set_environment(environment)
     notes = Path(scratch, str(os.getpid()))
     _Worker.blame = os.open(notes.with_suffix(".blame"), os.O_WRONLY | os.O_CREAT)
     _Worker.log = os.open(notes.with_suffix(".log"), os.O_RDWR | os.O_CREAT | os.O_APPEND)

@@ -65,7 +65,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     folder = _output_folder(arguments)
     job = Job(
         op_files,
-        {name: values[name].value for name in _SET_FLAGS},
+        {name: bool(values[name].value) for name in _SET_FLAGS},
         values.seed,
         values.samples,
         batched=values.converter == "batched",

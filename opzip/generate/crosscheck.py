@@ -57,7 +57,7 @@ def steps_mismatch(tensor: Tensor, real: Array, actual: Array, steps: int) -> st
     wanted = np.clip(tensor.quantization.in_steps(real), *integer_limits(tensor.dtype))
     # Half a step is rounding itself. The rest is what float32 loses of a 16-bit value.
     mismatch = compare(np.asarray(wanted), actual.astype(np.float64), _Steps(max(steps, 0.5) + 0.02))
-    return mismatch and f"in steps, {mismatch.message}"
+    return f"in steps, {mismatch.message}" if mismatch else None
 
 
 def first_mismatch(model: Model, read: Callable[[int], Array], declared: Tolerance | None) -> str | None:
@@ -79,7 +79,7 @@ def first_mismatch(model: Model, read: Callable[[int], Array], declared: Toleran
                 if is_hybrid(operator, main):
                     tolerance = declared or _hybrid_tolerance(operator, main, operands, expected)
                 mismatch = compare(expected, actual, tolerance)
-                message = mismatch and mismatch.message
+                message = mismatch.message if mismatch else None
             if message:
                 return f"{operator.name} differs from its float operation: {message}"
     return None
@@ -88,9 +88,10 @@ def first_mismatch(model: Model, read: Callable[[int], Array], declared: Toleran
 def by_definition(model: Model, inputs: Sequence[Array]) -> list[Array]:
     """The model's outputs with each operator's float result rounded once, and no quantized kernel involved."""
     main = model.main
-    values: dict[int, Any] = dict(zip(main.inputs, inputs, strict=True))
+    values: dict[int, Any] = {ABSENT: None} | {index: tensor.constant() for index, tensor in enumerate(main.tensors)}
+    values.update(zip(main.inputs, inputs, strict=True))
     for operator in main.operators:
-        operands = [None if i == ABSENT else values.get(i, main.tensors[i].constant()) for i in operator.inputs]
+        operands = [values[index] for index in operator.inputs]
         for index, real in zip(operator.outputs, _in_float(operator, main, operands), strict=True):
             tensor = main.tensors[index]
             values[index] = (
@@ -98,7 +99,7 @@ def by_definition(model: Model, inputs: Sequence[Array]) -> list[Array]:
                 if tensor.quantization
                 else as_array(real, tensor.dtype)
             )
-    return [values.get(index, main.tensors[index].constant()) for index in main.outputs]
+    return [values[index] for index in main.outputs]
 
 
 def _in_float(operator: Operator, main: Subgraph, operands: Sequence[Array | None]) -> list[Array]:
@@ -128,7 +129,8 @@ def _alone(
             raise CannotCheck(operator.name)
         return Tensor("", "float32", tensor.shape) if in_float and tensor.quantization else tensor.renamed("")
 
-    tensors, positions, inputs, fed = [], [], [], []
+    tensors: list[Tensor] = []
+    positions, inputs, fed = [], [], []
     for index, array in zip(operator.inputs, operands, strict=True):
         positions.append(ABSENT if array is None else len(tensors))
         if array is not None:

@@ -84,7 +84,7 @@ def judge_direct(bench: Bench, samples: Sequence[Invocation], reals: Sequence[Se
                 message = steps_mismatch(tensor, unrounded[position], actual, tolerances[position].steps)
             else:
                 mismatch = compare(sample.outputs[position], actual, tolerances[position])
-                message = mismatch and mismatch.message
+                message = mismatch.message if mismatch else None
             if message and not trial.failure:
                 trial = replace(trial, failure=f"output {position}: {message}")
     if trial.failure or trial.results is None:

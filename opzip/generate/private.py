@@ -111,7 +111,7 @@ class Kernels:
         return self._tensor_type(array, "", dtype)
 
     def execute(self, op: str, inputs: list[Any], attributes: tuple[Any, ...], outputs: int) -> list[Any]:
-        return self._native.TFE_Py_Execute(self._context._handle, "", op, inputs, attributes, outputs)  # type: ignore[no-any-return]
+        return self._native.TFE_Py_Execute(self._context._handle, "", op, inputs, attributes, outputs)
 
     def forget(self) -> None:
         """Empties the cache of kernels, which would otherwise grow with every case."""
