@@ -67,8 +67,21 @@ WEIGHTED = RECURRENT | _TRANSPOSED | {"BATCH_MATMUL", "CONV_2D", "CONV_3D", "DEP
 _PLAIN_SUMS = {"ADD_N", "CUMSUM", "RANGE", "RFFT2D", "SCATTER_ND", "SEGMENT_SUM", "SUM", "UNSORTED_SEGMENT_SUM"}
 SUMS = (WEIGHTED - RECURRENT) | MEANS | _PLAIN_SUMS
 
-# At 16 bits these interpolate in a table, so a right kernel is further from the real function than one step.
-INT16_STEPS = {"EXP": 16, "GELU": 4, "LOG": 32, "LOGISTIC": 8, "RSQRT": 32, "SOFTMAX": 64, "TANH": 16}
+# At 16 bits these interpolate in a table, so a right kernel is further from the real function than one step. A bound
+# adds the interpolation's error (h^2 / 8 times the curvature, for entries h apart), the effect of misplacing the input
+# by one step, and two steps of rounding. A set that leaves the stated domain, or saturates, declares its own.
+INT16_STEPS = {
+    # 512 segments across the input's type.
+    "EXP": 14,  # 4 + 8 + 2, for inputs within 8 of zero
+    "GELU": 4,  # 0.8 + 1.2 + 2, for inputs within 16 of zero
+    "LOG": 26,  # 12 + 12 + 2, for inputs that span the top 15/16 of the positive range
+    "RSQRT": 22,  # 12 + 8 + 2, likewise
+    # One table of the logistic function, with h = 1/24. TANH doubles its errors.
+    "LOGISTIC": 3,
+    "TANH": 5,
+    # exp(x) stops falling at -10, so each term of the sum may be 2.5 steps off. This is for rows of up to 16.
+    "SOFTMAX": 45,
+}
 
 
 def data_and_weights(operator: Operator) -> tuple[int, int]:
