@@ -69,6 +69,18 @@ class Crash(OnInt8):
         ctypes.string_at(0)
 
 
+class DelayedCrash(Right):
+    """The int8 case does the damage, and the next one dies of it."""
+
+    damaged = False
+
+    def spoil(self, outputs):
+        if self.damaged:
+            ctypes.string_at(0)
+        self.damaged = outputs[0].dtype == np.int8
+        return outputs
+
+
 class Hang(OnInt8):
     def misbehave(self):
         time.sleep(600)

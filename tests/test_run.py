@@ -65,6 +65,14 @@ def test_wrong_gives_the_numbers_and_a_command_that_reruns_it(opzip, faulty, tmp
     assert again == [wrong]
 
 
+def test_a_crash_that_the_case_does_not_cause_alone_says_so(faulty, archive, tmp_path):
+    plugin = f"--runtime={TESTS}/faulty_runtimes.py:DelayedCrash"
+    assert main(["run", str(archive), "--jobs=1", plugin, f"--json={tmp_path}/r.json"]) == 1
+    last = read_results(tmp_path / "r.json").results[2]
+    assert (last.status, "does not crash alone" in last.message) == ("crash", True)
+    assert "alone" not in faulty[1]["Crash"][1]["message"]
+
+
 def test_junit(faulty, archive):
     root = ElementTree.parse(archive.parent / "junit.xml").getroot()
     assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["27", "2", "4", "1"]

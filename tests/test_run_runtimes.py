@@ -62,7 +62,7 @@ def negation(dtype="float32", error=0):
     [
         ("litert", {}),
         ("litert-reference", {}),
-        ("litert-xnnpack", {"state": "not_delegated", "empty": "not_delegated"}),
+        ("litert-xnnpack", {"state": "not_delegated", "empty": "not_delegated", "int32": "not_delegated"}),
         ("tflm", {"resized": "unsupported", "empty": "unsupported"}),
         ("openvino", {"state": "unsupported"}),
         ("opencv", {"state": "unsupported", "int8": "unsupported"}),
@@ -70,12 +70,17 @@ def negation(dtype="float32", error=0):
 )
 def test_adapter(tmp_path, runtime, exceptions):
     needs(runtime)
+    image, row, height = values((2, 3, 5, 5)), values((5,)), np.array([1], np.int32)
+    reducer = Options.of("ReducerOptions")
     cases = {
         "scalar": add_case(()),
         "rank 3": add_case((2, 3, 4)),
         "large": add_case((300, 1000)),
         "empty": add_case((0, 3)),
         "int8": add_case(dtype="int8"),
+        "broadcast": operator_case("ADD", [image, row], [image + row], {}, options=Options.of("AddOptions")),
+        "reduced": operator_case("SUM", [image, height], [image.sum(1)], {}, options=reducer, const=[1]),
+        "int32": add_case(dtype="int32"),
         "layout": max_pool_case(),
         "layout of a cube": max_pool_case((1, 1), (1, 4, 4, 3)),
         "order": reordered_case(),

@@ -93,6 +93,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     run = Run([], driver.versions(), values.tolerance, values.shard, values.strict or bool(known), rerun_flags)
     verbose = values.verbose or len(cases) == 1
     hidden = _collect(run, driver.results(cases, values.tolerance), len(cases) * len(specs), known, verbose)
+    _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
 
     _write(run, files)
     if hidden:
@@ -125,6 +126,16 @@ def _collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownF
             if (verbose and result.status != "pass") or (fails and failures[result.runtime] <= _SHOWN_PER_RUNTIME):
                 progress.say(describe(run, result))
     return 0 if verbose else sum(max(0, count - _SHOWN_PER_RUNTIME) for count in failures.values())
+
+
+def _mark_unrepeatable(run: "Run", positions: list[int]) -> None:
+    from opzip.report.terminal import printable
+
+    remark = "it does not crash alone, so an earlier case may have corrupted memory"
+    for position in positions:
+        result = run.results[position]
+        run.results[position] = replace(result, message=f"{result.message}; {remark}")
+        print(printable(f"crash on {result.runtime}: {result.label}: {remark}"))
 
 
 def _write(run: "Run", files: dict[str, Path]) -> None:

@@ -10,7 +10,7 @@ from opzip.cluster import open_pool
 from opzip.errors import UsageError
 from opzip.pool import Lost, Pool, Task
 from opzip.run import judge
-from opzip.run.results import Result
+from opzip.run.results import Result, Run
 from opzip.run.runtimes import RuntimeSpec
 from opzip.shards import Shard
 
@@ -18,6 +18,7 @@ Selection = list[tuple[Path, int]]  # each case's archive, and its position ther
 
 _CASES_PER_TASK = 128  # a crash repeats the cases before it in its task, so larger is not better
 _PATIENCE = 0.25
+_CRASHES_REPEATED = 100  # for each runtime
 
 
 def select_cases(
@@ -59,6 +60,20 @@ class Driver:
             with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
                 for task, position, outcome in pool.run(_tasks(spec, cases, tolerance, pool.jobs)):
                     yield _lost(task.context, position, outcome) if isinstance(outcome, Lost) else outcome
+
+    def unrepeatable_crashes(self, cases: Selection, run: Run) -> list[int]:
+        """The positions in the finished run of the crashes that do not happen when the case runs alone."""
+        found = []
+        for number, spec in enumerate(self._specs):
+            start = number * len(cases)
+            crashed = [i for i in range(len(cases)) if run.results[start + i].status == "crash"][:_CRASHES_REPEATED]
+            if not crashed or spec.kind == "command":  # whose every case has a process to itself
+                continue
+            with self._pool(1) as pool:
+                tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], run.tolerance, 1))
+                outcomes = zip(crashed, pool.run(tasks), strict=True)
+                found += [start + i for i, (_, _, outcome) in outcomes if not isinstance(outcome, Lost)]
+        return found
 
     def _pool(self, jobs: int) -> Pool:
         preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])

@@ -12,11 +12,15 @@ from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_ty
 from opzip.tensors import Array, type_name
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
+_BROADCASTING = frozenset({"ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"})
 
 
 class Adapter(Runtime):
     # Layers refuse a type by a failed check on it.
-    refusal = re.compile(rf"{REFUSAL}|subgraphs\(\)->size|Can't create layer|must be equal to\W+CV_\d", re.IGNORECASE)
+    refusal = re.compile(
+        rf"{REFUSAL}|subgraphs\(\)->size|Can't create layer|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|Unknown operation|should not be permuted|has no operators|blobs\.size\(\) == 2",
+        re.IGNORECASE,
+    )
 
     def __init__(self, spec: RuntimeSpec) -> None:
         cv2.setNumThreads(1)
@@ -29,7 +33,7 @@ class Adapter(Runtime):
         names = [main.tensors[index].name for index in main.outputs]
         for invocation in case.invocations:
             for index, array in zip(main.inputs, invocation.inputs, strict=True):
-                blob = np.array(array.transpose(0, 3, 1, 2) if array.ndim == 4 else array, order="C")
+                blob = np.array(_to_nchw(array, case), order="C")
                 net.setInput(cv2.Mat(blob, wrap_channels=False), main.tensors[index].name)
             yield [
                 _in_type(_in_layout(np.asarray(output), expected, case), expected, invocation.inputs)
@@ -37,8 +41,18 @@ class Adapter(Runtime):
             ]
 
 
+def _to_nchw(array: Array, case: Case) -> Array:
+    """Operands that are broadcast against each other must all get the same order of axes."""
+    rank = array.ndim
+    if _BROADCASTING.issuperset(case.info.under_test):
+        rank = max(len(tensor.shape) for tensor in case.info.inputs)
+    return array.reshape((1,) * (4 - array.ndim) + array.shape).transpose(0, 3, 1, 2) if rank == 4 else array
+
+
 def _in_layout(output: Array, expected: Array, case: Case) -> Array:
     """Moves the channels back to the end."""
+    if output.shape == (1,) and not expected.shape:  # the importer holds a scalar as one element
+        return output.reshape(())
     if output.ndim == 4 and any(len(tensor.shape) == 4 for tensor in case.info.inputs):
         return output.transpose(0, 2, 3, 1)
     if not any(len(tensor.shape) == 4 for tensor in case.model.main.tensors):

@@ -22,17 +22,20 @@ _SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
     "ENABLE_CPU_PINNING": False,
 }
+_READ_AS_UNTYPED = frozenset({"string", "complex64"})
 
 
 class Adapter(Runtime):
-    refusal = re.compile(rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type", re.IGNORECASE)
+    refusal = re.compile(
+        rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type|type inference", re.IGNORECASE
+    )
 
     def __init__(self, spec: RuntimeSpec) -> None:
         self._core = openvino.Core()
         self.version = openvino.__version__.partition("-")[0]
 
     def run(self, case: Case) -> Iterator[list[Array]]:
-        refuse_types(case, frozenset({"string"}), "OpenVINO's TFLite front end")  # it reads them as untyped
+        refuse_types(case, _READ_AS_UNTYPED, "OpenVINO's TFLite front end")
         main = case.model.main
         with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
             file.write(case.content)
