@@ -16,9 +16,10 @@ _BROADCASTING = frozenset({"ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQ
 
 
 class Adapter(Runtime):
-    # Layers refuse a type by a failed check on it.
     refusal = re.compile(
-        rf"{REFUSAL}|subgraphs\(\)->size|Can't create layer|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|Unknown operation|should not be permuted|has no operators|blobs\.size\(\) == 2",
+        rf"{REFUSAL}|subgraphs\(\)->size|has no operators|Can't create layer|Unknown operation|should not be permuted"
+        # Layers refuse a type by a failed check. A float convolution finds the scales of int8 weights a blob too many.
+        r"|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|blobs\.size\(\) == 2",
         re.IGNORECASE,
     )
 
