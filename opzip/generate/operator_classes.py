@@ -82,6 +82,8 @@ INT16_STEPS = {
     # exp(x) stops falling at -10, so each term of the sum may be 2.5 steps off. This is for rows of up to 16.
     "SOFTMAX": 45,
 }
+# A kernel with a 64-bit sum cuts its multiplier to 16 bits, which costs up to a step at full scale before it rounds.
+INT16_STEPS |= dict.fromkeys(["BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"], 2)
 
 
 def data_and_weights(operator: Operator) -> tuple[int, int]:
