@@ -1,0 +1,253 @@
+"""Loops, branches, and the edges of a graph: constants, defaults, control dependencies and tables."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import zip_test_utils as z
+from op_tests.common import RANKS
+from zip_test_utils import Graph, Options, Parameters, given_tensor, random_tensor, register_make_test_function
+
+_NUMBERS = [tf.float32, tf.int32, tf.int64]
+_MOVABLE = [*_NUMBERS, tf.float16, tf.float64, tf.int8, tf.int16, tf.uint8, tf.uint32, tf.bool, tf.string, tf.complex64]
+
+
+def _repeat(count: Any, step: Any, *start: tf.Tensor, invariants: Any = None) -> list[tf.Tensor]:
+    """The counter and the values after `count` rounds of `step(i, *values)`."""
+    shapes = invariants and [tf.TensorShape([]), *invariants]
+    return list(tf.while_loop(lambda i, *_: i < count, lambda i, *v: [i + 1, *step(i, *v)], [0, *start], shapes))
+
+
+def fibonacci(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    return _repeat(count, lambda _, a, b: (b, a + b), x, y)
+
+
+def swap(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """Copying the body's outputs to its inputs one by one loses a value."""
+    return _repeat(count, lambda _, a, b: (b, a), x, y)
+
+
+def shift(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """Only moves values, so any type will do."""
+    return _repeat(count, lambda _, a, b: (b, x), x, y)
+
+
+def capture(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """The loop must not write over its inputs, which are read again after it."""
+    return [_repeat(count, lambda i, a: [a + y * tf.cast(i + 1, y.dtype)], x)[1] + x]
+
+
+def duplicate(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """One tensor is two of the body's outputs."""
+    return _repeat(count, lambda _, a, b: [a + b] * 2, x, y)
+
+
+def grow(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    return _repeat(count, lambda _, a: [tf.concat([y, a], 0)], x, invariants=[tf.TensorShape([None, *x.shape[1:]])])
+
+
+def shrink(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    return _repeat(count, lambda _, a: [a[1:]], tf.concat([x, y], 0), invariants=[tf.TensorShape([None, *x.shape[1:]])])
+
+
+def retile(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """Grows with no CONCATENATION, which takes no strings."""
+    rows = tf.TensorShape([None, *x.shape[1:]])
+    return _repeat(count, lambda _, a: [tf.tile(a[1:], [2, 1])], x, invariants=[rows])
+
+
+def nested(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    return _repeat(count, lambda i, a: [_repeat(i, lambda _, b: [b + y], a)[1] - x], x + y)
+
+
+def branching(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    return _repeat(count, lambda i, a: [tf.cond(tf.equal(i % 2, 0), lambda: a + y, lambda: x - a)], x)
+
+
+def until(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """The condition reads the data: it doubles until an element passes 50, or the count runs out."""
+    return list(
+        tf.while_loop(lambda i, a: (i < count) & (tf.reduce_max(a) < 50), lambda i, a: [i + 1, a + a], [0, x - y])
+    )
+
+
+def asserting(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """An assertion makes the body stateful."""
+
+    def add(i: tf.Tensor, a: tf.Tensor) -> list[tf.Tensor]:
+        with tf.control_dependencies([tf.debugging.Assert(i >= 0, [i])]):
+            return [a + y]
+
+    return _repeat(count, add, x)
+
+
+def version_1(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """Switch and Merge nodes, from which the converter recovers the loop."""
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        return [tf.identity(value) for value in fibonacci(count, x, y)]
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+
+
+@register_make_test_function()
+def make_while_tests(options: Options) -> None:
+    """Loops of no, one and many rounds, whose values swap, alias, grow, shrink, branch and nest."""
+    rounds = {"shape": [[3, 4]], "count": [0, 1, 5]}
+    grids = [
+        {"loop": [fibonacci, capture, duplicate, nested, branching], "dtype": _NUMBERS, **rounds},
+        {"loop": [shift], "dtype": _MOVABLE, **rounds, "count": [1]},
+        {"loop": [swap], "dtype": [tf.float32, tf.int32], "shape": [[3]], "count": [0, 1, 2]},
+        {"loop": [retile], "dtype": [tf.string], **rounds},
+        {"loop": [grow, shrink], "dtype": [tf.float32, tf.int32], "shape": [[3, 2]], "count": [0, 1, 6]},
+        {"loop": [until], "dtype": [tf.float32, tf.int32], "shape": [[7]], "count": [2, 20]},
+        {"loop": [fibonacci], "dtype": [tf.float32], "shape": [*RANKS, [0, 3]], "count": [4]},
+        {"loop": [fibonacci, grow], "dtype": [tf.float32], **rounds, "count": [3], "const_count": [True]},
+        {"loop": [fibonacci, grow], "dtype": [tf.float32], **rounds, "count": [0, 3], "dynamic": [True]},
+        {"loop": [capture], "dtype": [tf.int32], "shape": [[5]], "count": [1000]},
+        {"loop": [asserting, version_1], "dtype": [tf.float32], **rounds, "count": [0, 3]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        count = given_tensor("count", tf.int32, p["count"], const=p.get("const_count", False))
+        x, y = (random_tensor(name, p["dtype"], p["shape"], -9, 9, dynamic=p.get("dynamic", False)) for name in "xy")
+        return [count, x, y], p["loop"](count, x, y)
+
+    def definition(p: Parameters, inputs: list[z.Array], _: Any) -> Any:
+        exchanges = p["loop"] is swap or (p["loop"] is shift and p["count"] == 1)
+        return [inputs[0], *inputs[1:][:: (-1) ** p["count"]]] if exchanges else None
+
+    def litert_wrong(p: Parameters) -> str | None:
+        if p["loop"] is shift and p["dtype"] == tf.string:
+            return "WHILE empties a string that the body only passes on."
+        lost = p["loop"] is swap and p["count"]
+        return "WHILE overwrites a value that the body passes on in a later position." if lost else None
+
+    z.make_zip_of_tests(
+        options, grids, build_graph, expected_ops=["WHILE"], definition=definition, litert_wrong=litert_wrong
+    )
+
+
+def arithmetic(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    return tf.cond(first, lambda: [x + y, x], lambda: [x * y, x - y])
+
+
+def choose(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    """Branches with no operator in them."""
+    return tf.cond(first, lambda: [x, y], lambda: [y, x])
+
+
+def reshape(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    """The result's shape depends on the branch."""
+    return tf.cond(first, lambda: x[:1], lambda: y[1:])
+
+
+def constants(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    values = tf.constant(z.random_values(x.dtype, x.shape))
+    return tf.cond(first, lambda: [values, x], lambda: [y, values])
+
+
+def inner(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    return tf.cond(
+        first,
+        lambda: tf.cond(x[0, 0] < y[0, 0], lambda: x - y, lambda: x + y),
+        lambda: _repeat(3, lambda _, a: [a + y], x)[1],
+    )
+
+
+def guard(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
+    """The branch that is not taken would gather out of range, so it must not run."""
+    far = 1000 * tf.cast(first, tf.int32)
+    return tf.cond(first, lambda: tf.gather(x, 1001 - far), lambda: tf.gather(y, far))
+
+
+@register_make_test_function()
+def make_cond_tests(options: Options) -> None:
+    """Both branches, for each type, with results that are computed, passed through, constant or of another shape."""
+    both = {"pred": [False, True], "shape": [[3, 4]]}
+    grids = [
+        {"branches": [arithmetic, inner, guard], "dtype": _NUMBERS, **both},
+        {"branches": [choose], "dtype": _MOVABLE, **both},
+        {"branches": [reshape, constants], "dtype": [tf.float32, tf.int32, tf.string], **both},
+        {"branches": [arithmetic], "dtype": [tf.float32], **both, "shape": [[], [37], RANKS[5], [0, 3]]},
+        {"branches": [arithmetic, reshape], "dtype": [tf.float32], **both, "dynamic": [True]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        pred = given_tensor("pred", tf.bool, p["pred"])
+        x, y = (random_tensor(name, p["dtype"], p["shape"], dynamic=p.get("dynamic", False)) for name in "xy")
+        return [pred, x, y], p["branches"](pred, x, y)
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["IF"])
+
+
+@register_make_test_function()
+def make_control_dep_tests(options: Options) -> None:
+    """A convolution that waits for an assertion, or for a result that nothing reads. Both are dropped."""
+
+    def build_graph(p: Parameters) -> Graph:
+        x = random_tensor("x", tf.float32, p["shape"])
+        weights = random_tensor("weights", tf.float32, [2, 3, p["shape"][-1], 4], const=True)
+        first = tf.debugging.Assert(tf.reduce_max(x) < 5, [x]) if p["waits_for"] == "assertion" else tf.exp(x)
+        with tf.control_dependencies([first]):
+            return [x], [tf.nn.conv2d(x, weights, 1, "SAME")]
+
+    grids = [{"waits_for": ["assertion", "result"], "shape": [[1, 4, 5, 3], [2, 3, 6, 1]]}]
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=["EXP", "REDUCE_MAX"])
+
+
+@register_make_test_function()
+def make_constant_tests(options: Options) -> None:
+    """A constant as an operand, as an output too, and as the only output; and an input that nothing reads."""
+    grids = [
+        {"dtype": _NUMBERS, "shape": [[], [2, 3, 4, 5]], "role": ["operand", "both"], "unread_input": [False, True]},
+        {"dtype": _MOVABLE, "shape": [[2, 5]], "role": ["output"], "unread_input": [False]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        x = random_tensor("x", p["dtype"], p["shape"])
+        constant = random_tensor("constant", p["dtype"], p["shape"], const=True)
+        inputs = [random_tensor("unread", tf.float32, [3]), x] if p["unread_input"] else [x]
+        if p["role"] == "output":
+            return inputs, [constant]
+        return inputs, [tf.maximum(x, constant), *[constant] * (p["role"] == "both")]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=lambda p: ["MAXIMUM"] * (p["role"] != "output"))
+
+
+@register_make_test_function()
+def make_placeholder_with_default_tests(options: Options) -> None:
+    """A placeholder that is not fed becomes its default, be that a constant or computed."""
+
+    def build_graph(p: Parameters) -> Graph:
+        x = given_tensor("x", p["dtype"], [[1, 2, 3], [-3, 2, 0]])
+        default = x[::-1] if p["computed"] else tf.constant([[1, 5, 3], [3, 2, 1]], p["dtype"])
+        return [x], [tf.equal(x, tf.compat.v1.placeholder_with_default(default, [2, 3]))]
+
+    z.make_zip_of_tests(options, [{"dtype": _NUMBERS, "computed": [False, True]}], build_graph, expected_ops=["EQUAL"])
+
+
+@register_make_test_function()
+def make_static_hashtable_tests(options: Options) -> None:
+    """Both kinds of table, with keys that are found and missed, at several ranks."""
+    # The numbers differ only past 32 bits or in sign, and the words in case, length or after a zero byte.
+    entries = {
+        tf.int64: np.array([1, 2**32 + 1, -1, 0, 2**63 - 1, 2**33 + 1, 7]),
+        tf.string: np.array([b"a", b"A", b"a\0b", b"", "née".encode(), b"a\0c", b"ab"], object),
+    }
+
+    def build_graph(p: Parameters) -> Graph:
+        key, value = p["key_dtype"], tf.string if p["key_dtype"] == tf.int64 else tf.int64
+        wanted = given_tensor("wanted", key, np.resize(entries[key][[1, 5, 0, 6, 2, 3, 4]], p["shape"]))
+        table = tf.raw_ops.HashTableV2(key_dtype=key, value_dtype=value, shared_name="table")
+        filled = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=entries[key][:5], values=entries[value][4::-1])
+        with tf.control_dependencies([filled]):
+            found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=entries[value][6])
+        return [wanted], [found]
+
+    grids = [
+        {"key_dtype": list(entries), "shape": [[1], [7], [3, 4], [2, 1, 3, 2]]},
+        {"key_dtype": [tf.int64], "shape": [[]]},
+    ]
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["HASHTABLE", "HASHTABLE_IMPORT", "HASHTABLE_FIND"])
