@@ -24,7 +24,7 @@ POINTWISE = {
     "ATAN2": (16, 0, 0),
     "COMPLEX_ABS": (4, 0, 0),
     "COS": (8, 2, 0),
-    "DEQUANTIZE": (2, 0, 0),
+    "DEQUANTIZE": (2, 0, 4),  # kernels may scale the value and the zero point apart, and then subtract
     "DIV": (3, 0, 0),
     "ELU": (16, 2, 0),
     "EMBEDDING_LOOKUP": (2, 0, 0),
