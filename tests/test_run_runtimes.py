@@ -17,6 +17,7 @@ from opzip.cli import main
 from opzip.model.graph import Operator, Subgraph
 from opzip.model.options import Options
 from opzip.run.judge import EXTRAS
+from opzip.tensors import as_array
 
 
 def verdicts(folder, cases, *flags):
@@ -97,6 +98,26 @@ def test_tflm_gives_the_reason_that_it_printed(tmp_path):
     needs("tflm")
     [result] = verdicts(tmp_path, {"int64": add_case(dtype="int64")}, "--runtime=tflm").values()
     assert (result["status"], "INT64" in result["message"]) == ("unsupported", True)
+
+
+def test_tflm_is_not_given_a_shape_that_it_cannot_plan_for(tmp_path):
+    needs("tflm")
+    x, shape = values((2, 3)), np.array([6], np.int32)
+    varying = replace(tensor("flat", x), shape=(1,), shape_signature=(-1,))
+    tensors = [tensor("x", x), tensor("shape", shape), varying, tensor("y", x.ravel())]
+    graph = Subgraph(tensors, (0, 1), (3,), [Operator("RESHAPE", (0, 1), (2,)), Operator("NEG", (2,), (3,))])
+    [result] = verdicts(
+        tmp_path, {"": make_case("flat", {}, graph, [([x, shape], [-x.ravel()])])}, "--runtime=tflm"
+    ).values()
+    assert (result["status"], "flat varies" in result["message"]) == ("unsupported", True)
+
+
+@pytest.mark.parametrize(("runtime", "dtype"), [("litert", "int4"), ("openvino", "int4"), ("opencv", "float32")])
+def test_a_transposition_in_packed_or_reordered_memory(tmp_path, runtime, dtype):
+    needs(runtime)
+    x, order = as_array(np.arange(105).reshape(1, 3, 5, 7) % 15 - 7, dtype), np.array([0, 3, 1, 2], np.int32)
+    case = operator_case("TRANSPOSE", [x, order], [x.transpose(order)], {}, const=[1])
+    assert statuses(tmp_path, {"": case}, f"--runtime={runtime}") == {"": "pass"}
 
 
 def test_openvino_never_loads_its_telemetry(tmp_path):

@@ -89,12 +89,3 @@ def load_registerer(reference: str, folder: str) -> str:
             f'Cannot load {reference}: {error}. Give a shared library and an extern "C" function in it.'
         ) from None
     return symbol
-
-
-def require_static_shapes(case: Case, runtime: str) -> None:
-    """For a runtime that plans its memory from the shapes in the model, which are placeholders if they vary."""
-    main, info = case.model.main, case.info
-    for index, tensor in zip(main.inputs + main.outputs, info.inputs + info.outputs, strict=True):
-        if main.tensors[index].shape != tensor.shape:
-            shapes = f"{list(main.tensors[index].shape)} in the model and {list(tensor.shape)} at run time"
-            raise Verdict("unsupported", f"{runtime} has static shapes only, and {tensor.name} is {shapes}")

@@ -12,14 +12,17 @@ from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_ty
 from opzip.tensors import Array, type_name
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
-_BROADCASTING = frozenset({"ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"})
+_BROADCASTING = re.compile(
+    r"ADD|SUB|MUL|DIV|POW|M(AX|IN)IMUM|SQUARED_DIFFERENCE|FLOOR_\w+|LOGICAL_\w+|(NOT_)?EQUAL|(LESS|GREATER)\w*|SELECT_V2"
+)
 
 
 class Adapter(Runtime):
     refusal = re.compile(
         rf"{REFUSAL}|subgraphs\(\)->size|has no operators|Can't create layer|Unknown operation|should not be permuted"
         # Layers refuse a type by a failed check. A float convolution finds the scales of int8 weights a blob too many.
-        r"|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|blobs\.size\(\) == 2",
+        r"|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|blobs\.size\(\) == 2"
+        r"|bufferIdx != 0|scale\(\)->size\(\) == 1",  # an operand that is not constant, and scales per channel
         re.IGNORECASE,
     )
 
@@ -45,7 +48,7 @@ class Adapter(Runtime):
 def _to_nchw(array: Array, case: Case) -> Array:
     """Operands that are broadcast against each other must all get the same order of axes."""
     rank = array.ndim
-    if _BROADCASTING.issuperset(case.info.under_test):
+    if all(map(_BROADCASTING.fullmatch, case.info.under_test)):
         rank = max(len(tensor.shape) for tensor in case.info.inputs)
     return array.reshape((1,) * (4 - array.ndim) + array.shape).transpose(0, 3, 1, 2) if rank == 4 else array
 
@@ -54,15 +57,14 @@ def _in_layout(output: Array, expected: Array, case: Case) -> Array:
     """Moves the channels back to the end."""
     if output.shape == (1,) and not expected.shape:  # the importer holds a scalar as one element
         return output.reshape(())
-    if output.ndim == 4 and any(len(tensor.shape) == 4 for tensor in case.info.inputs):
-        return output.transpose(0, 2, 3, 1)
     if not any(len(tensor.shape) == 4 for tensor in case.model.main.tensors):
         return output
-    # The rank has changed on the way, and OpenCV does not say where that left the channels. It gets the best reading.
+    # OpenCV does not say where a transposition or a change of rank has left them, so it gets the best reading.
     readings = [np.moveaxis(output, axis, -1) for axis in reversed(range(output.ndim))]
+    usual = output.transpose(0, 2, 3, 1) if output.ndim == 4 else output
     fitting = [reading for reading in readings if reading.shape == expected.shape]
     with np.errstate(all="ignore"):
-        return min(fitting, key=lambda reading: np.nansum(abs(widen(reading) - widen(expected))), default=output)
+        return min(fitting, key=lambda reading: np.nansum(abs(widen(reading) - widen(expected))), default=usual)
 
 
 def _in_type(output: Array, expected: Array, inputs: list[Array]) -> Array:

@@ -5,10 +5,13 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from opzip.archive.index import Case
 from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
-from opzip.tensors import Array
+from opzip.tensors import DTYPES, Array, from_raw, to_raw
 
 # Importing OpenVINO imports its model converter, which reports that to Intel unless the user has opted out. The
 # converter is optional and not needed here. A None in sys.modules makes an import fail, in this process alone.
@@ -27,7 +30,8 @@ _READ_AS_UNTYPED = frozenset({"string", "complex64"})
 
 class Adapter(Runtime):
     refusal = re.compile(
-        rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type|type inference", re.IGNORECASE
+        rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type|type inference|folded to Constant",
+        re.IGNORECASE,
     )
 
     def __init__(self, spec: RuntimeSpec) -> None:
@@ -46,5 +50,20 @@ class Adapter(Runtime):
         if len(compiled.outputs) != len(distinct):
             raise Verdict("error", f"OpenVINO kept {len(compiled.outputs)} of the model's {len(distinct)} outputs")
         for invocation in case.invocations:
-            outputs = request.infer(invocation.inputs).to_tuple()
+            request.infer([_to_openvino(array) for array in invocation.inputs])
+            outputs = [_from_openvino(tensor) for tensor in request.output_tensors]
             yield [outputs[distinct.index(index)] for index in main.outputs]
+
+
+def _to_openvino(array: Array) -> Any:
+    if array.dtype != DTYPES["int4"]:
+        return array
+    tensor = openvino.Tensor(openvino.Type.i4, array.shape)
+    tensor.data[:] = np.frombuffer(to_raw(array), tensor.data.dtype)
+    return tensor
+
+
+def _from_openvino(tensor: Any) -> Array:
+    if tensor.element_type == openvino.Type.i4:
+        return from_raw(tensor.data.tobytes(), "int4", tuple(tensor.shape))
+    return np.array(tensor.data)

@@ -10,15 +10,7 @@ import numpy as np
 import tflite_micro
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import (
-    REFUSAL,
-    Runtime,
-    RuntimeSpec,
-    Verdict,
-    load_registerer,
-    refuse_types,
-    require_static_shapes,
-)
+from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, load_registerer, refuse_types
 from opzip.tensors import DTYPES, Array
 
 _LACKING = frozenset({"string", "int4", "bfloat16"})
@@ -27,10 +19,10 @@ _ARENA_BYTES, _ARENA_BYTES_PER_ELEMENT = 1 << 20, 32
 
 
 class Adapter(Runtime):
-    # Many kernels refuse a type by a failed assertion on it.
+    # Many kernels refuse a type, a rank or scales per channel by a failed assertion.
     refusal = re.compile(
         rf"{REFUSAL}|Didn't find op|Failed to get registration|\bonly\b.*(support|accept)|requires float"
-        r"|(->|\.|_)type\b.* (!=|was not true)",
+        r"|(->|\.|_)type\b.* (!=|was not true)|NOTYPE|NumDimensions\(\w+\) <|should not exceed|scale->size == 1",
         re.IGNORECASE,
     )
 
@@ -42,7 +34,7 @@ class Adapter(Runtime):
 
     def run(self, case: Case) -> Iterator[list[Array]]:
         refuse_types(case, _LACKING, "TFLite Micro's Python interface")
-        require_static_shapes(case, "TFLite Micro")
+        _require_static_shapes(case)
         elements = sum(math.prod(tensor.shape) for graph in case.model.subgraphs for tensor in graph.tensors)
         arena_size = _ARENA_BYTES + 8 * len(case.content) + _ARENA_BYTES_PER_ELEMENT * elements
         interpreter = tflite_micro.runtime.Interpreter.from_bytes(case.content, self._registerers, arena_size)
@@ -64,3 +56,19 @@ class Adapter(Runtime):
         """The exception only says which step failed. The reason is the first thing printed."""
         verdict = super().explain(error, log)
         return Verdict(verdict.status, f"{verdict.message.rstrip('.')}: {log.splitlines()[0]}") if log else verdict
+
+
+def _require_static_shapes(case: Case) -> None:
+    """Memory is planned, unchecked, from the shapes in the model, which are placeholders where they can vary."""
+    main, info = case.model.main, case.info
+    ends = main.inputs + main.outputs
+    for index, end in zip(ends, info.inputs + info.outputs, strict=True):
+        if main.tensors[index].shape != end.shape:
+            shapes = f"{list(main.tensors[index].shape)} in the model and {list(end.shape)} at run time"
+            raise Verdict("unsupported", f"TFLite Micro has static shapes only, and {end.name} is {shapes}")
+    if any(-1 in (main.tensors[index].shape_signature or ()) for index in main.inputs):
+        return  # the placeholders follow from the inputs' own, which are right
+    for graph in case.model.subgraphs:
+        for index, tensor in enumerate(graph.tensors):
+            if -1 in (tensor.shape_signature or ()) and not (graph is main and index in ends):
+                raise Verdict("unsupported", f"TFLite Micro has static shapes only, and that of {tensor.name} varies")
