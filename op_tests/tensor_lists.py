@@ -98,8 +98,10 @@ def make_tensor_list_length_tests(options: Options) -> None:
     """A known length folds to a constant, and another is read from the shape."""
     z.make_zip_of_tests(
         options,
-        [{"dtype": _TYPES, "length": [4], "element": [[2, 3]], "dynamic": [False, True]}]
-        + [{**_LIST, "length": [0, 1, 7], "element": [[], [5]], "dynamic": [True]}],
+        [
+            {"dtype": _TYPES, "length": [4], "element": [[2, 3]], "dynamic": [False, True]},
+            {**_LIST, "length": [0, 1, 7], "element": [[], [5]], "dynamic": [True]},
+        ],
         _on_list(lambda _, items: ([], [_ops.TensorListLength(input_handle=items)])),
         expected_ops=lambda p: ["SHAPE"] * p["dynamic"],
     )
