@@ -15,7 +15,7 @@ from opzip.errors import UsageError
 from opzip.tensors import Array
 
 # How runtimes word the refusal of an operator, a type or an option.
-REFUSAL = r"not (\w+ )?(support|implement)|n't (\w+ )?support|unsupported|unimplemented|only supports?|supports? only"
+REFUSAL = r"not (\w+ )?(support|implement)|n't (\w+ )?support|unsupported|unimplemented|only support|support\w* only"
 
 
 @dataclass(frozen=True)

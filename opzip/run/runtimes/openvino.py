@@ -30,7 +30,8 @@ _READ_AS_UNTYPED = frozenset({"string", "complex64"})
 
 class Adapter(Runtime):
     refusal = re.compile(
-        rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type|type inference|folded to Constant",
+        rf"{REFUSAL}|No translator found|No conversion rule|Unexpected type|type inference|folded to Constant"
+        r"|already produced by previous operators",  # a variable tensor, such as a recurrent layer's state
         re.IGNORECASE,
     )
 

@@ -22,7 +22,8 @@ class Adapter(Runtime):
     # Many kernels refuse a type, a rank or scales per channel by a failed assertion.
     refusal = re.compile(
         rf"{REFUSAL}|Didn't find op|Failed to get registration|\bonly\b.*(support|accept)|requires float"
-        r"|(->|\.|_)type\b.* (!=|was not true)|NOTYPE|NumDimensions\(\w+\) <|should not exceed|scale->size == 1",
+        r"|(->|\.|_)type\b.* (!=|was not true)|NOTYPE|NumDimensions\(\w+\) <|should not exceed|scale->size == 1"
+        r"|kMaxInputNum|internal_tensors_\[i\] == nullptr",  # and an LSTM's optional operands
         re.IGNORECASE,
     )
 
