@@ -22,7 +22,7 @@ class Adapter(Runtime):
         rf"{REFUSAL}|subgraphs\(\)->size|has no operators|Can't create layer|Unknown operation|should not be permuted"
         # Layers refuse a type by a failed check. A float convolution finds the scales of int8 weights a blob too many.
         r"|must be equal to\W+CV_\d|::getTypes\(|\.type\(\) ==|blobs\.size\(\) == 2"
-        r"|bufferIdx != 0|scale\(\)->size\(\) == 1",  # an operand that is not constant, and scales per channel
+        r"|bufferIdx != 0|scale\(\)->size\(\) == 1|only the ONNX",  # a fed operand, scales per channel, int8 matmul
         re.IGNORECASE,
     )
 
