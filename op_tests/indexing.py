@@ -220,7 +220,7 @@ def make_scatter_nd_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["SCATTER_ND"], **claims)
 
 
-def _tensor_scatter(options: Options, function: Callable[..., Any], types: str, *more: m.Grid) -> None:
+def _tensor_scatter(options: Options, function: Callable[..., Any], types: str) -> None:
     def build(p: Parameters) -> Graph:
         inputs = [m.data(p, share=0.25), m.index(p, "indices", _nd_indices(p)), m.data(p, **_updates(p))]
         return inputs, [function(*inputs)]
@@ -228,7 +228,7 @@ def _tensor_scatter(options: Options, function: Callable[..., Any], types: str, 
     # The converter masks by multiplying, which would turn an infinity into NaN.
     geometry = m.Geometry(_PLACES.keys, _PLACES.baseline, _PLACES.rows)
     grids = [grid for grid in m.graph_grids(geometry, types, modes=()) if not {"values", "dynamic"} & set(grid)]
-    z.make_zip_of_tests(options, grids + [grids[0] | extra for extra in more], build, expected_ops=["SCATTER_ND"])
+    z.make_zip_of_tests(options, grids, build, expected_ops=["SCATTER_ND"])
 
 
 @register_make_test_function()
@@ -251,7 +251,7 @@ def _sparse_operands(p: Parameters) -> tuple[Array, list[int]]:
 
 
 def _default_value(p: Parameters) -> int:
-    """Any but the value that one update writes, which is a middling one."""
+    """Far from the middle of the range, where a lone value is drawn."""
     return p.get("default", 3 if "uint" in z.type_name(p["dtype"]) else -101)
 
 

@@ -35,7 +35,7 @@ class Geometry:
     keys: tuple[str, ...]
     baseline: Sequence[Any]  # run in every type, so between them they use every option
     rows: Sequence[Any]
-    edges: Sequence[Any] = ()  # empty tensors and no-ops, which the converter removes if it knows their shapes
+    edges: Sequence[Any] = ()  # in float32 alone, such as empty tensors and no-ops, which a converter may remove
 
     def axis(self, *rows: Any) -> Grid:
         """These rows, or the baseline."""
@@ -81,12 +81,12 @@ def model_grids(
     const, first = _index_axes(indices, True), geometry.axis(geometry.baseline[0])
     scaled = [(name, _ZERO_POINTS[name]) for name in quantized.split()]
     unscaled = [name for name in types.split() if name not in quantized.split()]
-    # The narrowest type on every row, since it is the one that the TensorFlow route covers least.
-    narrow: Grid = {("dtype", "zero_point"): scaled[-1:]} if scaled else {"dtype": ["float32"]}
+    # Every row runs in the last quantized type, since the TensorFlow route has them all in float32 and int8.
+    last: Grid = {("dtype", "zero_point"): scaled[-1:]} if scaled else {"dtype": ["float32"]}
     special = [name for name in ("float16", "bfloat16", "int64", "string") if name in unscaled]
     grids: list[Grid] = [
         {("dtype", "zero_point"): [(name, z.OMITTED) for name in unscaled] + scaled} | geometry.axis() | const,
-        narrow | geometry.axis(*geometry.rows) | const,
+        last | geometry.axis(*geometry.rows) | const,
     ]
     if special:
         grids.append(first | const | {"dtype": special, "values": ["special"]})

@@ -1,7 +1,5 @@
 """Padding with zero, with a value and with a mirror image."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -128,9 +126,8 @@ def make_mirror_pad_direct_tests(options: Options) -> None:
     """MIRROR_PAD in every type."""
 
     def build(p: Parameters) -> z.DirectModel:
-        mode: Any = p["mode"].lower()
         inputs = [m.data_operand(p), m.index_operand(p, "paddings")]
         chosen = z.builtin_options("MirrorPadOptions", mode=p["mode"])
-        return m.moved(p, "MIRROR_PAD", inputs, lambda x, paddings: np.pad(x, paddings, mode), chosen)
+        return m.moved(p, "MIRROR_PAD", inputs, lambda x, paddings: np.pad(x, paddings, p["mode"].lower()), chosen)
 
     z.make_zip_of_models(options, m.model_grids(_MIRRORS, m.ANY_WIDTH, "int32 int64"), build)

@@ -126,7 +126,7 @@ def make_transpose_tests(options: Options) -> None:
 @register_make_test_function()
 def make_transpose_direct_tests(options: Options) -> None:
     """TRANSPOSE in every type, and with negative axes."""
-    geometry = _TRANSPOSES.plus(rows=[([2, 3, 5], [-1, 0, -2]), ([2, 3, 4, 5], [-4, -2, -1, -3])])
+    geometry = _TRANSPOSES.plus(edges=[([2, 3, 5], [-1, 0, -2]), ([2, 3, 4, 5], [-4, -2, -1, -3])])
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} int4")
     z.make_zip_of_models(options, grids, m.simple_model("TRANSPOSE", np.transpose, "perm"))
 

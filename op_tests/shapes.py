@@ -251,7 +251,7 @@ def make_broadcast_to_tests(options: Options) -> None:
 @register_make_test_function()
 def make_broadcast_to_direct_tests(options: Options) -> None:
     """BROADCAST_TO in every type, up to rank 8."""
-    geometry = _BROADCASTS.plus(rows=[([2, 1, 2, 1, 1, 3, 1], [2, 2, 2, 2, 1, 2, 3, 2])])
+    geometry = _BROADCASTS.plus(edges=[([2, 1, 2, 1, 1, 3, 1], [2, 2, 2, 2, 1, 2, 3, 2])])
     build = m.simple_model("BROADCAST_TO", np.broadcast_to, "new_shape")
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} complex128", "int32 int64")
     z.make_zip_of_models(options, grids, build, constant_output=_one_value)

@@ -159,10 +159,11 @@ def make_strided_slice_direct_tests(options: Options) -> None:
     geometry = _STRIDED.plus(
         [_row([9, 12], [2, 3], [5, 8], [1, 2], offset=True)], [_row([9, 12], [7, 1], [-4, 6], [-1, 3], offset=True)]
     )
-    z.make_zip_of_models(options, m.model_grids(geometry, f"{m.ANY_WIDTH} string"), build)
-    no_axis = geometry.axis(_row([5, 4], [0, 0, 3], [5, 0, 0], [2, 1, -1], ellipsis_mask=2))
-    grids = [no_axis | {"dtype": ["float32"], "index_dtype": ["int32"], "const": [True]}]
-    z.make_zip_of_models(options, grids, build, litert_wrong="an ellipsis that stands for no axis takes one")
+    floats: m.Grid = {"dtype": ["float32"], "index_dtype": ["int32"], "const": [True]}
+    grids = [*m.model_grids(geometry, f"{m.ANY_WIDTH} string"), floats | geometry.axis(*geometry.rows)]
+    z.make_zip_of_models(options, grids, build)
+    no_axis = floats | geometry.axis(_row([5, 4], [0, 0, 3], [5, 0, 0], [2, 1, -1], ellipsis_mask=2))
+    z.make_zip_of_models(options, [no_axis], build, litert_wrong="an ellipsis that stands for no axis takes one")
 
 
 @register_make_test_function()
