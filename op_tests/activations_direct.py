@@ -9,6 +9,7 @@ import numpy as np
 import zip_test_utils as z
 from op_tests.pointwise import (
     ORDERED_SPECIALS,
+    Grid,
     fitted,
     half_tolerance,
     plain_pointwise,
@@ -53,7 +54,7 @@ def make_relu_0_to_1_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_elu_direct_tests(options: z.Options) -> None:
     """Quantized ELU."""
-    quantized_pointwise(options, "ELU", lambda x: np.where(x < 0, np.expm1(x), x), [fitted("int8")])
+    quantized_pointwise(options, "ELU", lambda x: x.clip(0) + np.expm1(x.clip(None, 0)), [fitted("int8")])
 
 
 @z.register_make_test_function()
@@ -88,7 +89,7 @@ def _gelu(x: z.Array, approximate: bool = False) -> z.Array:
 @z.register_make_test_function()
 def make_gelu_direct_tests(options: z.Options) -> None:
     """Both forms of GELU, also on outputs so fine that they are several steps apart."""
-    forms = {"approximate": [False, True]}
+    forms: Grid = {"approximate": [False, True]}
     grids = [
         {**forms, **fitted(*_BYTES)},
         {**forms, "dtype": _BYTES, "span": [5], "zero_point": [127], "output_span": [0.03], "output_zero_point": [127]},
@@ -102,14 +103,15 @@ def make_gelu_direct_tests(options: z.Options) -> None:
         return z.single_operator("GELU", [x], [z.result("y", p["dtype"])], lambda x: _gelu(x, form), chosen)
 
     halves = {**forms, "dtype": ["float16"], "range": [(-4, 4), (-60, 60)]}
-    z.make_zip_of_models(options, [halves], build_model, tolerance=half_tolerance)
+    tolerance = z.Tolerance(ulps=4, absolute=2**-8, reason="1 + erf(x) cancels, which leaves 4 ULPs of erf times x / 2")
+    z.make_zip_of_models(options, [halves], build_model, tolerance=tolerance)
 
 
 def _sigmoidal(
     options: z.Options, operator: str, definition: Callable[[z.Array], z.Array], outputs: dict[str, Any], steps: int
 ) -> None:
-    """An int16 input that spans 16 or 32 may go to a fixed-point routine, which is up to `steps` off, and not the table."""
-    grids = [
+    """An int16 input that spans 16 or 32 may go to a fixed-point routine, which is up to `steps` off."""
+    grids: list[Grid] = [
         {"dtype": _BYTES, ("span", "zero_point"): [(16, 0), (11.3, 37), (5, -128), (6.1, 127), (0.4, 3), (90, -20)]},
         {"dtype": ["int16"], "span": [1, 8, 11.3, 16, 32, 90]},
     ]
@@ -142,7 +144,7 @@ def make_prelu_direct_tests(options: z.Options) -> None:
     """Slopes that are fed or constant, broadcast in each way, and quantized with their own zero point."""
     image = [2, 3, 4, 5]
     shapes = [(image, image), (image, [5]), (image, [3, 1, 1]), (image, [2, 1, 4, 1]), (image, []), ([37], [37])]
-    baseline = {"shape": [image], "alpha_shape": [[4, 5]], "const": [True]}
+    baseline: Grid = {"shape": [image], "alpha_shape": [[4, 5]], "const": [True]}
     grids = [
         {"dtype": ["float32", *_QUANTIZED], ("shape", "alpha_shape"): shapes, "const": [False, True]},
         {"dtype": _QUANTIZED, **baseline, "share": [0.3]},

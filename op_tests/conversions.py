@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.pointwise import CAST_TYPES, RESIZED, SHAPES, SPECIALS, listed_values, special
+from op_tests.pointwise import CAST_TYPES, RESIZED, SHAPES, SPECIALS, Grid, listed_values, special
 
 
 def castable(source: str, target: str, shape: list[int]) -> z.Array:
@@ -22,7 +22,7 @@ def castable(source: str, target: str, shape: list[int]) -> z.Array:
 @z.register_make_test_function()
 def make_cast_tests(options: z.Options) -> None:
     """Every pair of types, with fractions of either sign, and the conversions of NaN that are defined."""
-    common = {("source", "target"): [(tf.float32, tf.int32), (tf.uint8, tf.float32), (tf.int64, tf.int32)]}
+    common: Grid = {("source", "target"): [(tf.float32, tf.int32), (tf.uint8, tf.float32), (tf.int64, tf.int32)]}
     floats = [tf.float16, tf.bfloat16, tf.float64, tf.bool]
     grids = [
         {("source", "target"): list(itertools.permutations(CAST_TYPES, 2)), "shape": [[5, 7]]},
@@ -49,10 +49,11 @@ def make_cast_tests(options: z.Options) -> None:
 def make_bitcast_tests(options: z.Options) -> None:
     """Between types of one width, and to narrower and wider ones, which adds and removes the last axis."""
     pairs = [
-        (tf.int32, tf.uint32), (tf.float32, tf.int32), (tf.int8, tf.uint8), (tf.float32, tf.int16), (tf.int32, tf.int16),
-        (tf.uint32, tf.int16), (tf.uint16, tf.uint32), (tf.float32, tf.uint8), (tf.int64, tf.int32), (tf.float64, tf.int8),
+        (tf.int32, tf.uint32), (tf.float32, tf.int32), (tf.int8, tf.uint8),
+        (tf.float32, tf.int16), (tf.int32, tf.int16), (tf.uint32, tf.int16), (tf.uint32, tf.uint16),
+        (tf.float32, tf.uint8), (tf.int64, tf.int32), (tf.float64, tf.int8),
     ]  # fmt: skip
-    both_ways = {("source", "target"): [*pairs, *(pair[::-1] for pair in pairs)]}
+    both_ways: Grid = {("source", "target"): [*pairs, *(pair[::-1] for pair in pairs)]}
     grids = [{**both_ways, "shape": [[], [3, 7], [2, 3, 1, 4]]}, {**both_ways, "shape": [[5]], "dynamic": [[0]]}]
 
     def build_graph(p: z.Parameters) -> z.Graph:

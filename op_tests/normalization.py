@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests.common import CHANNELS, RANKS
-from op_tests.pointwise import INT8, INT8_AND_16X8, RESIZED, input_tensor
+from op_tests.pointwise import INT8, INT8_AND_16X8, RESIZED, Grid, input_tensor
 
 _IMAGE = [2, 3, 4, 5]
 
@@ -12,7 +12,7 @@ _IMAGE = [2, 3, 4, 5]
 @z.register_make_test_function()
 def make_l2norm_tests(options: z.Options) -> None:
     """One operator along the last axis, and its parts along any other."""
-    last = {"axis": [-1]}
+    last: Grid = {"axis": [-1]}
     grids = [
         {**last, "shape": [*RANKS[1:5], *([5, size] for size in CHANNELS), [2, 1001]]},
         {**last, **RESIZED},
@@ -54,7 +54,7 @@ def make_l2norm_shared_epsilon_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_local_response_norm_tests(options: z.Options) -> None:
     """Each option alone and together, with windows from one channel to more than all of them."""
-    image = {"shape": [[2, 2, 3, 11]]}
+    image: Grid = {"shape": [[2, 2, 3, 11]]}
     grids = [
         {"shape": [*([1, 2, 3, size] for size in CHANNELS), [1, 1, 2, 96]], "depth_radius": [2]},
         {("shape", "dynamic"): [([2, 2, 3, 11], [0]), ([2, 2, 3, 11], True), ([0, 2, 3, 4], [0])]},

@@ -101,6 +101,7 @@ def pointwise(
     operator: str,
     function: Callable[[tf.Tensor], tf.Tensor],
     domain: Range = (-4, 4),
+    tolerance: Callable[[z.Parameters], z.Tolerance | None] | None = None,
     **aspects: Any,
 ) -> None:
     """A set for a TensorFlow function that becomes these operators, separated by spaces."""
@@ -109,7 +110,9 @@ def pointwise(
         x = input_tensor(p, domain)
         return [x], [function(x)]
 
-    z.make_zip_of_tests(options, pointwise_grids(**aspects), build_graph, expected_ops=operator.split())
+    z.make_zip_of_tests(
+        options, pointwise_grids(**aspects), build_graph, expected_ops=operator.split(), tolerance=tolerance
+    )
 
 
 def zero_point_for(dtype: str, signed: int) -> int:
@@ -132,7 +135,7 @@ def fitted(*dtypes: str) -> Grid:
 
 
 def rescaled(*dtypes: str) -> list[Grid]:
-    """The same scale, twice the scale (so every other value is a tie), a finer one that saturates, and a coarser one."""
+    """Output scales that are the same, double (every other value is a tie), finer (they saturate) and coarser."""
     spans = [(16, 16), (16, 32), (14.3, 3.1), (3.3, 4.7)]
     zero_points = [(0, 0), (-9, 20), (37, -128), (-100, -100)]
     eight_bits = {

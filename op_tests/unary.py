@@ -13,6 +13,7 @@ from op_tests.pointwise import (
     ORDERED_SPECIALS,
     RESIZED,
     SPECIALS,
+    Grid,
     input_tensor,
     listed_values,
     pointwise,
@@ -78,7 +79,12 @@ def make_cos_tests(options: z.Options) -> None:
 def make_exp_tests(options: z.Options) -> None:
     """Exponentials, up to where they overflow."""
     ranges = [(-0.001, 0.001), (-80, 80), (87, 88.7), (80, 120)]
-    pointwise(options, "EXP", tf.exp, ranges=ranges, modes=INT8_AND_16X8)
+
+    def tolerance(p: z.Parameters) -> z.Tolerance | None:
+        far = p.get("range") in ranges[1:]
+        return z.Tolerance(ulps=16 + 89, reason="as 2^(x log2 e), rounding the product costs |x| ULPs") if far else None
+
+    pointwise(options, "EXP", tf.exp, tolerance=tolerance, ranges=ranges, modes=INT8_AND_16X8)
 
 
 @z.register_make_test_function()
@@ -153,7 +159,7 @@ def make_is_finite_tests(options: z.Options) -> None:
 
 
 def _complex_part(options: z.Options, operator: str, function: Callable[[tf.Tensor], tf.Tensor]) -> None:
-    dtype = {"dtype": [tf.complex64, tf.complex128]}
+    dtype: Grid = {"dtype": [tf.complex64, tf.complex128]}
     grids = [{**dtype, "shape": [*RANKS, [1]]}, {**dtype, **RESIZED}, {**dtype, "values": ["special"]}]
 
     def build_graph(p: z.Parameters) -> z.Graph:

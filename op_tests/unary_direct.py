@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.pointwise import fitted, plain_pointwise, quantized_pointwise, rescaled
+from op_tests.pointwise import Grid, fitted, plain_pointwise, quantized_pointwise, rescaled
 
 _HALVES = ["float16", "bfloat16"]
 
 
 def _of_positive(options: z.Options, operator: str, definition: Callable[[z.Array], z.Array], lowest: int) -> None:
     """`lowest` is the least int16 input."""
-    grids = [
+    grids: list[Grid] = [
         {"dtype": ["int8"], ("span", "zero_point"): [(1, -128), (9.7, -128), (300, -77), (16, 0)], "share": [1, 0.6]},
         {"dtype": ["int16"], "span": [16, 23.7, 900], "lowest": [lowest], "share": [1.1]},
     ]
