@@ -131,7 +131,7 @@ def _intermediates(p: Parameters) -> list[Operand]:
     if p["kernel"] == "int8":
         scales = [2**-12 * (factor if p.get("layer_norm") else 1) for factor in (0.9, 1.1, 1.4, 1.8)]
         return [*(z.result(gate, "int16", [0], scale=s) for gate, s in zip(_GATES, scales, strict=True)), _hidden(p)]
-    parts = [("sum", "int16", 2**-12), ("from_x", "int8", 0.02), ("from_state", "int8", 0.008)]
+    parts = [("sum", "int16", 2**-12), ("from_x", "int8", 0.022), ("from_state", "int8", 0.012)]
     narrow = [z.result(f"{gate}_{part}", dtype, [0], scale=s) for gate in _GATES for part, dtype, s in parts]
     return narrow if p["kernel"] == "int8_narrow" else []
 
@@ -140,9 +140,11 @@ def _one_way(name: str, p: Parameters, options: Any) -> DirectModel:
     x = shared.input_operand("x", p, p.get("inputs", 5))
     cell = _cell(p, x)
     operands = {"x": x, **cell["weights"], **cell["states"], **({} if p.get("twenty_inputs") else cell["norms"])}
-    if p.get("stateless_output_gate"):
-        shape = [p.get("units", 12), p.get("units", 12) - 5]
-        operands["state_to_output"] = z.given_operand("zeros", "int8", np.zeros(shape), scale=0.01, const=True)
+    if "output_feedback" in p:  # none, or so much that its loss shows through the rounding
+        reach = 127 * p["output_feedback"]
+        operands["state_to_output"] = z.random_operand(
+            "feedback", "int8", [12, 7], -reach, reach, scale=0.016, const=True
+        )
     state = operands["state"]
     assert state is not None
 
@@ -156,7 +158,7 @@ def _one_way(name: str, p: Parameters, options: Any) -> DirectModel:
 def _litert_wrong(p: Parameters) -> str | None:
     if p.get("activation") == "NONE":
         return "with no activation, the kernel never copies the values that it would have activated."
-    if p["kernel"] == "int8_narrow" and not p.get("stateless_output_gate"):
+    if p["kernel"] == "int8_narrow" and p["output_feedback"]:
         return "the kernel with 8-bit sums reads the wrong multiplier, and drops the state from the output gate."
     if p["kernel"] == "int8" and p.get("projection"):
         if p.get("peephole"):
@@ -216,11 +218,18 @@ def _basic(p: Parameters) -> DirectModel:
 @register_make_test_function()
 def make_lstm_direct_tests(options: Options) -> None:
     """One step of the full kernels, of the integer kernel with 8-bit sums, and of the basic kernels."""
-    # That kernel has just one form of cell.
-    narrow = {"kernel": ["int8_narrow"], "batch": [12], "cifg": [True], "projection": [True], "layer_norm": [True]}
+    # That kernel has just one form of cell. Many inputs keep small deviations from magnifying its coarse sums.
+    narrow = {
+        "kernel": ["int8_narrow"],
+        "batch": [8],
+        "inputs": [24],
+        "cifg": [True],
+        "projection": [True],
+        "layer_norm": [True],
+    }
     z.make_zip_of_models(
         options,
-        [*_ONE_WAY, {**narrow, "cell_exponent": [-15], "stateless_output_gate": _MAYBE, "cell_clip": [OMITTED, 0.3]}],
+        [*_ONE_WAY, {**narrow, "cell_exponent": [-15], "output_feedback": [False, True], "cell_clip": [OMITTED, 0.3]}],
         lambda p: _one_way("LSTM", p, _options("LSTMOptions", p)),
         tolerance=shared.tolerance,
         litert_wrong=_litert_wrong,
