@@ -61,7 +61,8 @@ def graph_grids(geometry: Geometry, types: str, indices: str = "int32", modes: S
         floats | every | both,
         others | geometry.axis() | const,
         floats | first | const | {"dynamic": [True]},
-        floats | first | fed | {"values": ["special"]},  # the converter makes a constant infinity finite
+        # Fed, since the converter makes a constant infinity finite.
+        first | fed | {"dtype": [tf.float32, *[tf.int64] * ("int64" in types)], "values": ["special"]},
     ]
     if geometry.edges:
         grids.append(floats | geometry.axis(*geometry.edges) | fed | {"dynamic": [True]})
@@ -99,9 +100,10 @@ def model_grids(
 
 
 def payload(p: Parameters, shape: Sequence[int], share: float = 1) -> Array:
-    """Values that differ from each other, so that a misplaced one shows, and that use every byte of an integer type.
+    """Values that differ from each other, so that a misplaced one shows, and that span an integer type.
 
-    `share` scales their range.
+    An int64 passes 32 bits only among the special values, so that a runtime which narrows it fails only those.
+    `share` scales the range.
     """
     dtype, count = z.type_name(p["dtype"]), math.prod(shape)
     order = np.random.permutation(count).reshape(shape)
@@ -115,7 +117,8 @@ def payload(p: Parameters, shape: Sequence[int], share: float = 1) -> Array:
     spread = (order + np.random.uniform(0.25, 0.75, shape)) / max(count, 1)
     if "int" not in dtype:
         return (8 * spread - 3) * share  # off centre, so that a calibrated zero point is not 0
-    low, high = (limit if share == 1 else int(limit * share) for limit in z.integer_limits(dtype))
+    limits = z.integer_limits("int32" if dtype == "int64" else dtype)
+    low, high = (limit if share == 1 else int(limit * share) for limit in limits)
     return z.random_values(dtype, shape, low, high) if high > 2**16 else np.floor(low + spread * (high - low + 1))
 
 

@@ -320,6 +320,8 @@ def make_range_tests(options: Options) -> None:
     grids = [
         grid | {"dtype": list(map(tf.as_dtype, grid["dtype"])), "only_limit_fed": [False, True]} for grid in _RANGES
     ]
+    # A runtime that narrows constants and inputs to 32 bits in different ways would count to a billion.
+    grids[-1]["only_limit_fed"] = [False]
     z.make_zip_of_tests(options, grids, build, expected_ops=["RANGE"])
 
 
