@@ -84,5 +84,9 @@ class LoadedModel:
             # set_tensor's own packing differs between releases, so the packed bytes go straight to the tensor.
             raw = to_raw(array)
             ctypes.memmove(self.interpreter.tensor(index)().ctypes.data, raw, len(raw))
+        elif array.dtype == object and not array.ndim:
+            # set_tensor copies a scalar's item as it lies in memory, which for an object is a pointer.
+            text = array.item()
+            self.interpreter.set_tensor(index, np.ndarray((), f"S{len(text)}", text))
         else:
             self.interpreter.set_tensor(index, array)

@@ -6,6 +6,7 @@ touches an item it calls `working_on(position)`, which notes where to lay the bl
 
 import collections
 import contextlib
+import multiprocessing.context
 import multiprocessing.forkserver
 import os
 import signal
@@ -45,6 +46,17 @@ class Lost:
     log: str
 
 
+class _Process(multiprocessing.context.ForkServerProcess):
+    @property
+    def exitcode(self) -> int | None:
+        """Never 0, which pebble takes for a worker that retired, and so waits for its task forever."""
+        return 256 if super().exitcode == 0 else super().exitcode
+
+
+class _Context(multiprocessing.context.ForkServerContext):
+    Process = _Process  # type: ignore[misc]
+
+
 class Pool:
     """Workers are forked from a server that has imported `preload`, so replacing one takes milliseconds."""
 
@@ -52,7 +64,7 @@ class Pool:
         self.jobs = jobs
         self.cpu_seconds = 0.0  # spent in tasks that finished
         self._scratch = tempfile.TemporaryDirectory(prefix="opzip-")
-        context = multiprocessing.get_context("forkserver")
+        context = _Context()
         context.set_forkserver_preload([__name__, *preload])
         server_environment = {
             "PYTHONHASHSEED": "0",  # an op file may iterate over a set
@@ -130,7 +142,7 @@ class Pool:
 
 
 def describe_exit(code: int) -> str:
-    return f"killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+    return f"killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code % 256}"
 
 
 class _Worker:

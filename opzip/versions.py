@@ -1,5 +1,6 @@
 """What a result depends on besides the command: the tools' versions and the kind of CPU."""
 
+import contextlib
 import functools
 import importlib.metadata
 import platform
@@ -15,8 +16,8 @@ _INSTRUCTION_SETS = ("AVX", "AVX2", "FMA3", "AVX512F", "AVX512VNNI", "ASIMD", "A
 def tool_versions() -> dict[str, str]:
     versions = {"opzip": __version__, "python": ".".join(platform.python_version_tuple()[:2])}
     for name in ("tensorflow", "tensorflow-cpu", "ai-edge-litert", "numpy"):
-        for distribution in importlib.metadata.distributions(name=name):
-            versions[name] = distribution.version
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
     return versions
 
 

@@ -33,7 +33,11 @@ def derive_tolerances(
             step = _scale(main.tensors[index])
         if step or tensor.quantization:
             tolerance = declared or Tolerance(steps=_steps(main, producers, index))
-            tolerances.append(replace(tolerance, step=step))
+            # A kernel may scale the integer and the zero point separately, and round each at the size of the range.
+            rounding = (
+                0.0 if not step else EPSILON["float32"] * step * 2 ** (8 * DTYPES[main.tensors[index].dtype].itemsize)
+            )
+            tolerances.append(replace(tolerance, step=step, absolute=max(tolerance.absolute, float(f"{rounding:.2e}"))))
         elif tensor.dtype in INEXACT:
             tolerances.append(declared or _float_tolerance(model, producers, position, invocations))
         else:

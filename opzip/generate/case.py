@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from flatbuffers import flexbuffers
-from google.protobuf import text_format
 
 from opzip.archive.index import CaseInfo, Invocation, describe_tensors, operators_of, presumed_under_test
 from opzip.archive.write import PackedCase, pack_case
@@ -22,7 +21,7 @@ from opzip.generate.confirm import Bench, Verdict, disagreement, judge, judge_qu
 from opzip.generate.crosscheck import is_quantized
 from opzip.generate.direct import DirectCase, build_direct, judge_direct
 from opzip.generate.flaws import find_flaws
-from opzip.generate.functions import rename_functions
+from opzip.generate.functions import graph_text
 from opzip.generate.graphs import CaseGraph, build_case_graph
 from opzip.generate.job import Job, Outcome, Point
 from opzip.generate.plain import convert_plain, convert_saved_model
@@ -56,7 +55,7 @@ class Draft:
             return
         self.source = build_case_graph(declaration, self._parameters, seed, job.samples, job.batched)
         if declaration.options.save_graphdefs:
-            self._graph_text = text_format.MessageToString(rename_functions(self.source.session.graph_def))
+            self._graph_text = graph_text(self.source.session.graph_def)
         settings = Settings.of(declaration.options, declaration.extra, self._parameters)
         unhooked = declaration.options.tflite_convert_function is convert_saved_model
         if job.batched and unhooked and batched.can_batch(self.source, settings):

@@ -127,7 +127,9 @@ def _alone(
         tensor = main.tensors[index]
         if tensor.is_variable or tensor.dtype not in DTYPES:
             raise CannotCheck(operator.name)
-        return Tensor("", "float32", tensor.shape) if in_float and tensor.quantization else tensor.renamed("")
+        if in_float and tensor.quantization:
+            return Tensor("", "float32", tensor.shape, shape_signature=tensor.shape_signature)
+        return tensor.renamed("")
 
     tensors: list[Tensor] = []
     positions, inputs, fed = [], [], []

@@ -3,6 +3,17 @@
 import re
 from typing import Any
 
+from google.protobuf import text_format
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def graph_text(graph_def: Any) -> str:
+    """The same text for the same graph, which a table's random name and the functions' counter would spoil."""
+    text = re.sub(r"_\d+(?=___redundant)", "", text_format.MessageToString(rename_functions(graph_def)))
+    numbers: dict[str, int] = {}
+    return _UUID.sub(lambda match: str(numbers.setdefault(match[0], len(numbers))), text)
+
 
 def rename_functions(graph_def: Any, prefix: str = "") -> Any:
     """A copy whose functions are numbered from 0, in the order of their creation."""

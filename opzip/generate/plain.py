@@ -84,6 +84,11 @@ def _canonical(content: bytes, case: CaseGraph) -> tuple[bytes, Model]:
     converted = read_model(content)
     inputs = {key: converted.input_keys[key] for key in case.inputs}
     model = Splitter(converted).extract(inputs, {key: converted.output_keys[key] for key in case.outputs})
+    table_ids: dict[int, int] = {}  # hashes of names that TensorFlow draws at random
+    for operator in model.operators():
+        if operator.name == "HASHTABLE" and operator.options:
+            number = table_ids.setdefault(operator.option("tableId"), len(table_ids) + 1)
+            operator.options = operator.options.replace(tableId=number)
     return write_model(model), model
 
 
