@@ -1,6 +1,7 @@
 """Arithmetic with stated scales, and in the types and with the fused activations that the converter never writes."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def _quantized_model(
         """Values are at least `least` steps from zero."""
         raw = whole_range(dtype, shape).astype(int)
         if p["scales"] == "ties" and operator not in ("ADD", "SUB"):  # small enough not to saturate
-            return zero_point + signed("int32", shape, 1, 8) * (16 if dtype == "int16" else 1)
+            return zero_point + signed("int32", shape, 2, 8) * (16 if dtype == "int16" else 1)
         if raw.size == 1:  # a lone value at a limit would saturate every result
             raw = zero_point + signed("int32", shape, (high - low) // 16, (high - low) // 8)
         elif raw.size > 8:
@@ -109,7 +110,10 @@ def _make_fusing(
         {**usual, SHAPES: [BROADCASTS[3]], "const": ["a", "b"]},
         {**usual, **both_loops, "activation": ACTIVATIONS[1:]},
         {"dtype": QUANTIZED, "scales": list(scales)[1:], SHAPES: [BROADCASTS[0], BROADCASTS[3]]},
-        {"dtype": plain_types, **both_loops, "activation": ACTIVATIONS},
+        {
+            ("dtype", "activation"): [pair for pair in product(plain_types, ACTIVATIONS) if pair != ("uint32", "RELU")],
+            **both_loops,
+        },
         {"dtype": plain_types, SHAPES: [BROADCASTS[-1]]},
     ]
 

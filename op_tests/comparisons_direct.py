@@ -43,9 +43,9 @@ def _make_comparison(options: Options, operator: str, plain_types: list[str]) ->
     floats = [dtype for dtype in plain_types if "float" in dtype]
     grids: list[Grid] = [
         {"dtype": QUANTIZED, "scales": ["same", "different"], SHAPES: FEW_PAIRS},
-        {"dtype": QUANTIZED[:2], "scales": ["extreme_zero_points"], SHAPES: BROADCASTS[:1]},
-        {"dtype": QUANTIZED, "scales": ["fine"], SHAPES: BROADCASTS[:1]},
-        {"dtype": ["int8"], "scales": ["coarse"], SHAPES: BROADCASTS[:1]},
+        {"dtype": QUANTIZED[:2], "scales": ["extreme_zero_points"]},
+        {"dtype": QUANTIZED, "scales": ["fine"]},
+        {"dtype": ["int8"], "scales": ["coarse"]},
         {"dtype": plain_types, SHAPES: [BROADCASTS[0], BROADCASTS[5]]},
         {"dtype": floats, "values": ["special"]},
     ]
@@ -60,16 +60,18 @@ def _make_comparison(options: Options, operator: str, plain_types: list[str]) ->
         )
 
         def draw(p: Parameters) -> list[Any]:
-            if "values" in p:
+            if p.get("values") == "special":
                 return every_pair(*[special_values(dtype)] * 2)
             if "scales" not in p:
                 return [shuffled(close_values(dtype), p[shape]) for shape in SHAPES]
             steps = [[4, 5, 3, -40, 100, 0], [2, 3, 1, -20, 50, 0]]  # from the zero point
             if p["scales"] == "extreme_zero_points":  # the ranges meet only at zero, and raw order says otherwise
-                steps = [[0, 0, 0, 1, 255], [0, 0, 0, -1, -255]]
+                steps = [[0, 1, 255], [0, -1, -255]]
             elif p["scales"] != "different":
                 steps[1] = steps[0]
             pools = [np.add(pool, scale["zero_point"]) for pool, scale in zip(steps, scales, strict=True)]
+            if "shape_a" not in p:
+                return every_pair(*pools)
             return [shuffled(pool, p[shape]) for pool, shape in zip(pools, SHAPES, strict=True)]
 
         compare = getattr(np, operator.lower())
