@@ -16,7 +16,7 @@ def opzip():
     """Runs the real command, and checks its exit status."""
 
     def run(*arguments, status=0, **options):
-        command = [sys.executable, "-m", "opzip", *map(str, arguments)]
+        command = [sys.executable, "-P", "-m", "opzip", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
         assert done.returncode == status, done.stdout + done.stderr
         return done

@@ -1,5 +1,6 @@
 """What a set declares: its grids, how a case is built, and what must hold of each."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -108,7 +109,7 @@ def _declare(options: Options, test_parameters: Any, build: Any, claims: dict[st
     grids = Grids(test_parameters)
     if options.make_tf_ptq_tests or options.hlo_aware_conversion:
         grids.keep_for_tf_ptq()
-    options._receive(Declaration(options, grids, build, claims=claims, **details))
+    options._receive(Declaration(copy.copy(options), grids, build, claims=claims, **details))
 
 
 _MODES = {

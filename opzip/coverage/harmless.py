@@ -25,6 +25,8 @@ _RULES = (
     ("RESIZE_BILINEAR", ".*", "zeroPoint", "the weights sum to 1, so the shared zero point cancels"),
     ("CAST", ".*", "inDataType|outDataType", "the kernel takes the types from the tensors"),
     ("DEPTHWISE_CONV_2D", "u?int8", "depthMultiplier", "LiteRT's 8-bit kernels derive it from the shapes"),
+    ("GELU", "float16", "approximate", "the two forms differ by less than float16 resolves"),
+    ("(UNIDIRECTIONAL_SEQUENCE_)?LSTM", "u?int8", "fusedActivationFunction=4", "the integer kernels always use tanh"),
     ("SPARSE_TO_DENSE", ".*", "validateIndices", "no kernel reads it"),
     ("STABLEHLO_(GATHER|SCATTER)", ".*", "indicesAreSorted|uniqueIndices", "a hint that no kernel reads"),
     ("STABLEHLO_COMPOSITE", ".*", "name|version|compositeAttributes.*", "the kernel just runs the decomposition"),

@@ -61,8 +61,9 @@ def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator
 
 
 def batch_key(settings: Settings) -> Settings:
-    """Cases with one key convert together: the types at the ends are set afterwards."""
-    return replace(settings, input_type="float32", output_type="float32")
+    """Cases with one key convert together: the integer types play no part until each is quantized."""
+    activations = settings.activations and "int8"
+    return replace(settings, activations=activations, input_type="float32", output_type="float32")
 
 
 def finish(model: Model, case: CaseGraph, settings: Settings) -> Converted:

@@ -52,14 +52,20 @@ class Draft:
         seed = seed_streams(job.seed, self.point.label)
         if declaration.is_direct:
             self.source = build_direct(declaration.build(self._parameters), job.samples)
-            return
-        self.source = build_case_graph(declaration, self._parameters, seed, job.samples, job.batched)
+        else:
+            self.source = build_case_graph(declaration, self._parameters, seed, job.samples, job.batched)
+            self._prepare_conversion(self.source)
+        self._unread = frozenset(self._parameters.unread)  # before the claims read any
+        self._claims = declaration.claims_for(self._parameters)
+
+    def _prepare_conversion(self, graph: CaseGraph) -> None:
+        job, declaration = self._job, self._declaration
         if declaration.options.save_graphdefs:
-            self._graph_text = graph_text(self.source.session.graph_def)
+            self._graph_text = graph_text(graph.session.graph_def)
         settings = Settings.of(declaration.options, declaration.extra, self._parameters)
         unhooked = declaration.options.tflite_convert_function is convert_saved_model
-        if job.batched and unhooked and batched.can_batch(self.source, settings):
-            self.source.session.close()
+        if job.batched and unhooked and batched.can_batch(graph, settings):
+            graph.session.close()
             self.settings = settings
 
     @property
@@ -76,10 +82,8 @@ class Draft:
         return model + sum(array.nbytes for sample in self.source.samples for array in sample.inputs + sample.outputs)
 
     def finish(self) -> Outcome:
-        declaration, source = self._declaration, self.source
-        unread = frozenset(self._parameters.unread)  # before the claims read any
+        declaration, source, claims, unread = self._declaration, self.source, self._claims, self._unread
         seed_streams(self._job.seed, self.point.label, "finish")
-        claims = declaration.claims_for(self._parameters)
         if isinstance(source, DirectCase):
             route, converted = "direct", Converted(source.content, source.model)
             if claims.expected_ops is None:

@@ -70,11 +70,7 @@ def _outcomes(
     pool: Pool, job: Job, request: Request, points: Sequence[Point], progress: Progress
 ) -> Iterator[tuple[Point, Outcome]]:
     size = min(_LARGEST_BATCH, max(_SMALLEST_SHARE, -(-len(points) // pool.jobs))) if job.batched else 16
-    tasks = (
-        Task(WorkerStep("make_cases"), job, part, request.timeout)
-        for _, declared in itertools.groupby(points, lambda point: (point.set_name, point.call))
-        for part in in_parts(list(declared), size)
-    )
+    tasks = (Task(WorkerStep("make_cases"), job, part, request.timeout) for part in in_parts(points, size))
     for _, point, outcome in pool.run(tasks):
         if isinstance(outcome, Lost):
             outcome = Outcome("timeout" if outcome.timed_out else "crash", outcome.message, steady(outcome.log))

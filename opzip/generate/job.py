@@ -45,6 +45,7 @@ class SetPlan:
     points: list[Point]
     expected_tf_failures: list[int]  # for each declaration
     error: str = ""
+    has_direct_models: bool = False
 
 
 @dataclass(frozen=True, slots=True)

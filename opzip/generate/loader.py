@@ -1,5 +1,6 @@
 """Loads op files, runs a set's function, and says where in an op file an error arose."""
 
+import gc
 import importlib
 import pkgutil
 import re
@@ -37,6 +38,7 @@ def load_sets(job: Job) -> list[str]:
             _let_op_files_import_each_other(job.op_files)
             errors = [_attempt(job, path, _execute, path, source) for path, source in job.op_files.items()]
         _import_errors = [error for error in errors if error]
+        gc.freeze()  # spares each later collection the op files' objects
     return _import_errors
 
 

@@ -28,14 +28,28 @@ def drawn_tensor(
     """
     dtype_name = type_name(dtype)
     first = as_array(draw(), dtype_name)
-    if const:
-        recipe = Recipe(tf.constant(first, tf.as_dtype(dtype), name=name), None, first)
+    graph = tf.compat.v1.get_default_graph()
+    # Writing the node here takes a third of the time of tf.constant and placeholder.
+    node = tf.compat.v1.NodeDef(name=graph.unique_name(name), op="Const" if const else "Placeholder")
+    node.attr["dtype"].type = tf.as_dtype(dtype).as_datatype_enum
+    if const and dtype_name != "string" and first.size > 1:
+        value = node.attr["value"].tensor
+        value.dtype, value.tensor_content = node.attr["dtype"].type, first.tobytes()
+        _set_shape(value.tensor_shape, first.shape)
+    elif const:
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(first, dtype))
     else:
         unknown = range(first.ndim) if dynamic is True else dynamic or ()
-        shape = [None if axis in unknown else side for axis, side in enumerate(first.shape)]
-        recipe = Recipe(tf.compat.v1.placeholder(dtype, shape, name), lambda: as_array(draw(), dtype_name), first)
-    recipe.tensor.graph.add_to_collection(_COLLECTION, recipe)
-    return recipe.tensor
+        _set_shape(node.attr["shape"].shape, [-1 if axis in unknown else side for axis, side in enumerate(first.shape)])
+    (tensor,) = tf.Operation.from_node_def(node, graph).outputs
+    graph.add_to_collection(_COLLECTION, Recipe(tensor, None if const else lambda: as_array(draw(), dtype_name), first))
+    return tensor
+
+
+def _set_shape(proto: Any, sides: Sequence[int]) -> None:
+    proto.SetInParent()  # a scalar's shape is empty, not absent
+    for side in sides:
+        proto.dim.add(size=side)
 
 
 def random_tensor(
