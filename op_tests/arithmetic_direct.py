@@ -154,7 +154,7 @@ def _make_power_of_two(options: Options, operator: str, function: Function) -> N
         return single_operator(operator, operands, [y], lambda a, b: activate(function(a, b), p["activation"]), fused)
 
     shifted = {"dtype": ["int16"], "shifts": [[0, 0], [0, 3], [2, 0]]}
-    grids = [
+    grids: list[Grid] = [
         {**shifted, SHAPES: BROADCASTS[:1], "activation": ["NONE", "RELU6"]},
         {**shifted, "shifts": [[0, 3]], SHAPES: [BROADCASTS[3]], "activation": ["NONE"]},
     ]
@@ -231,7 +231,7 @@ def make_div_direct_tests(options: Options) -> None:
 @register_make_test_function()
 def make_squared_difference_direct_tests(options: Options) -> None:
     """int8 squared differences, up to that of two values 510 steps apart."""
-    grids = [
+    grids: list[Grid] = [
         {"dtype": ["int8"], "scales": ["usual"], SHAPES: KINDS},
         {"dtype": ["int8"], "scales": list(SQUARE_SCALES)[1:], SHAPES: [BROADCASTS[0], BROADCASTS[3]]},
     ]

@@ -30,7 +30,7 @@ from zip_test_utils import (
 )
 
 # Each operand's scale and zero point, as in int8. Powers of two make equal real values exactly equal.
-SCALES = {
+SCALES: dict[str, list[tuple[float, int]]] = {
     "same": [(0.25, 5), (0.25, 5)],
     "different": [(0.25, -7), (0.5, 20)],
     "extreme_zero_points": [(0.25, -128), (0.25, 127)],
@@ -139,7 +139,7 @@ def make_less_equal_direct_tests(options: Options) -> None:
 def _make_select(options: Options, operator: str, uneven: list[tuple[list[int], ...]]) -> None:
     shapes = {("shape_condition", *SHAPES): [([5, 13],) * 3, *uneven]}
     types = ["float16", "bfloat16", "float64", "complex64", "uint8", "uint16", "uint64"]
-    grids = [{"dtype": types, **shapes}, {"dtype": QUANTIZED, "zero_point": [-9], **shapes}]
+    grids: list[Grid] = [{"dtype": types, **shapes}, {"dtype": QUANTIZED, "zero_point": [-9], **shapes}]
 
     def build_model(p: Parameters) -> DirectModel:
         dtype = p["dtype"]

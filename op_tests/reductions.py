@@ -196,7 +196,7 @@ def make_arg_min_max_tests(options: Options) -> None:
     both: Grid = {"is_arg_max": [True, False]}
     floats: Grid = {**both, "dtype": [tf.float32]}
     indices = {"output_type": [tf.int32, tf.int64]}
-    grids = [
+    grids: list[Grid] = [
         {**floats, ALONG: [*EVERY_AXIS, *HIGH_AXES, ([3, 700], 1)]},
         {**floats, ALONG: [([6, n], 1) for n in CHANNELS[1:]]},
         {**both, "dtype": [tf.float32, tf.int32, tf.int8, tf.uint8], ALONG: FEW_AXES, **indices, "ties": [False, True]},
@@ -236,7 +236,7 @@ def make_cumsum_tests(options: Options) -> None:
     ways = ("exclusive", "reverse")
     every_way = {ways: list(itertools.product([False, True], repeat=2))}
     floats: Grid = {"dtype": [tf.float32]}
-    grids = [
+    grids: list[Grid] = [
         {**floats, ALONG: [*EVERY_AXIS, *HIGH_AXES, ([2, 600], 1)], ways: [(False, False), (True, True)]},
         {"dtype": NUMBERS, ALONG: FEW_AXES, **every_way, "const_axis": [True, False]},
         {**floats, ALONG: [FEW_AXES[2], EMPTY], **every_way, "dynamic": [True]},
@@ -261,7 +261,7 @@ def make_topk_tests(options: Options) -> None:
     rows: Grid = {("shape", "k"): [([3, 17], 5)]}
     widths = [tf.int16, tf.int32]
     sizes = [([4, 9], k) for k in (1, 2, 8, 9)] + [([2, 700], 40)] + [(shape, 2) for shape in RANKS[1:]]
-    grids = [
+    grids: list[Grid] = [
         {**floats, ("shape", "k"): sizes, "const_k": [True, False]},
         {
             "dtype": [tf.float32, tf.uint8, *SIGNED],

@@ -137,7 +137,7 @@ def make_reduce_prod_direct_tests(options: Options) -> None:
         return _reduction(p, "REDUCE_PROD", np.prod, x, result("y", dtype, scale=Fit(p.get("share", 1))))
 
     types = {"dtype": ["int8", "int16"], "scale": [0.01]}
-    grids = [
+    grids: list[Grid] = [
         {**types, ALONG: [([19, 2], 1), ([3, 17], 0), ([2, 9, 2], [0, 2])], **KEEP},
         {**types, ALONG: [([19, 2], 1)], "share": [0.6]},
         {**types, ALONG: [([19, 2], 1)], "const_axis": [False]},
@@ -158,7 +158,7 @@ def _make_extreme(options: Options, operator: str, function: Callable[..., Array
         x = drawn_operand("x", p["dtype"], lambda: _spread(p), **shared)
         return _reduction(p, operator, function, x, result("y", p["dtype"], **shared))
 
-    grids = [
+    grids: list[Grid] = [
         {"dtype": QUANTIZED, "zero_point": [-9], ALONG: AXES, **KEEP},
         {"dtype": QUANTIZED[:2], "zero_point": [-128, 127], ALONG: [([33, 2], 1)]},
     ]
@@ -196,7 +196,7 @@ def _make_search(options: Options, operator: str, function: Callable[..., Array]
         return single_operator(operator, [x, axis], [y], lambda x, axis: function(x, axis[0]), table)
 
     indices = {"axis_type": ["int32", "int64"], "output_type": ["int32", "int64"]}
-    grids = [
+    grids: list[Grid] = [
         {"dtype": QUANTIZED[:2], ALONG: [([7, 35], -1), ([2, 5, 9], 1)], **indices},
         {"dtype": ["bool", "int32", "float32"], ALONG: [([40, 3], 1)], **indices},
     ]
