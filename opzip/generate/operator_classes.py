@@ -95,7 +95,10 @@ def data_and_weights(operator: Operator) -> tuple[int, int]:
 def depth(operator: Operator, operands: Sequence[tuple[int, ...]], output: tuple[int, ...]) -> int:
     """About how many terms meet in one element of the result, given the shapes."""
     name, first = operator.name, operands[0] if operands else ()
-    if name in ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"):
+    if name == "TRANSPOSE_CONV":  # only every stride-th tap reaches one pixel
+        _, height, width, channels = operands[1]
+        return math.ceil(height / operator.option("strideH")) * math.ceil(width / operator.option("strideW")) * channels
+    if name in ("CONV_2D", "FULLY_CONNECTED"):
         return math.prod(operands[1][1:])
     if name in ("CONV_3D", "DEPTHWISE_CONV_2D"):
         return math.prod(operands[1][:-1])
