@@ -1,0 +1,214 @@
+"""Diagonals and bands of matrices, and sparse constants."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+import zip_test_utils as z
+from op_tests.common import SIGNED
+from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
+
+_DTYPES = [tf.float32, tf.int8, tf.uint8, tf.int16, tf.int32, tf.int64]
+# Square, wide and tall, with one row or column, and in batches.
+_MATRICES = [[1, 1], [5, 5], [3, 7], [7, 3], [1, 6], [6, 1], [3, 4, 2], [2, 3, 2, 5], [2, 1, 3, 3, 2], [17, 33]]
+_QUANTIZED = [("int8", 0), ("int8", -128), ("int8", 37), ("uint8", 0), ("uint8", 128), ("int16", 0)]
+
+
+def _operand(name: str, p: Parameters, shape: list[int], **how: Any) -> tf.Tensor:
+    """Integers span their type, so that a copy of the wrong width shows."""
+    dtype = p["dtype"]
+    if p.get("values") == "special":
+        return z.given_tensor(name, dtype, np.resize(np.random.permutation(z.special_values(dtype)), shape), **how)
+    limits = (dtype.min, dtype.max) if dtype.is_integer else ()
+    return z.random_tensor(name, dtype, shape, *limits, dynamic=p.get("dynamic", False), **how)
+
+
+def _diagonal_shape(shape: list[int]) -> list[int]:
+    return [*shape[:-2], min(shape[-2:])]
+
+
+def _with_diagonal(matrices: Array, diagonal: Array) -> Array:
+    along = np.arange(diagonal.shape[-1])
+    matrices[..., along, along] = diagonal
+    return matrices
+
+
+@register_make_test_function()
+def make_matrix_diag_tests(options: Options) -> None:
+    """Matrices from their diagonals. The zeros around NaN and infinities stay zeros."""
+    grids = [
+        {"dtype": _DTYPES, "shape": [[6], [2, 3, 4]]},
+        {"dtype": [tf.float32], "shape": [[1], [33], [4, 1], [1, 5], [2, 3, 2, 3], [2, 1, 2, 2, 3]]},
+        {"dtype": [tf.float32], "shape": [[3, 4], [0, 3], [2, 0]], "dynamic": [True]},
+        {"dtype": [tf.float32], "shape": [[10]], "values": ["special"]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        diagonal = _operand("diagonal", p, p["shape"])
+        return [diagonal], [tf.linalg.diag(diagonal)]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["MATRIX_DIAG"])
+
+
+@register_make_test_function()
+def make_matrix_diag_direct_tests(options: Options) -> None:
+    """Quantized diagonals, around which the zeros are the zero point."""
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        same = {"scale": 0.05, "zero_point": p["zero_point"]}
+        return z.single_operator(
+            "MATRIX_DIAG",
+            [z.random_operand("diagonal", p["dtype"], [2, 5], **same)],
+            [z.result("y", p["dtype"], **same)],
+            lambda diagonal: _with_diagonal(np.zeros([2, 5, 5]), diagonal),
+        )
+
+    z.make_zip_of_models(
+        options,
+        [{("dtype", "zero_point"): _QUANTIZED}],
+        build_model,
+        litert_wrong=lambda p: "it fills with 0 and not with the zero point" if p["zero_point"] else None,
+    )
+
+
+@register_make_test_function()
+def make_matrix_set_diag_tests(options: Options) -> None:
+    """A new diagonal for square, wide and tall matrices."""
+    floats = {"dtype": [tf.float32], "const": [None]}
+    grids = [
+        {"dtype": _DTYPES, "shape": [[2, 3, 5], [2, 5, 3]], "const": [None]},
+        {**floats, "shape": _MATRICES},
+        {**floats, "shape": [[2, 4, 3]], "const": ["matrices", "diagonal"]},
+        {**floats, "shape": [[2, 3, 4], [0, 3, 4], [2, 0, 3]], "dynamic": [True]},
+        {**floats, "shape": [[10, 11]], "values": ["special"]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        shapes = {"matrices": p["shape"], "diagonal": _diagonal_shape(p["shape"])}
+        inputs = [_operand(name, p, shape, const=p["const"] == name) for name, shape in shapes.items()]
+        return inputs, [tf.linalg.set_diag(*inputs)]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["MATRIX_SET_DIAG"])
+
+
+@register_make_test_function()
+def make_matrix_set_diag_direct_tests(options: Options) -> None:
+    """Quantized matrices and diagonals that share a scale and a zero point."""
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        same = {"scale": 0.05, "zero_point": p["zero_point"]}
+        shapes = {"matrices": [2, 5, 4], "diagonal": [2, 4]}
+        inputs = [z.random_operand(name, p["dtype"], shape, **same) for name, shape in shapes.items()]
+        return z.single_operator("MATRIX_SET_DIAG", inputs, [z.result("y", p["dtype"], **same)], _with_diagonal)
+
+    z.make_zip_of_models(options, [{("dtype", "zero_point"): _QUANTIZED}], build_model)
+
+
+@register_make_test_function()
+def make_eye_tests(options: Options) -> None:
+    """Identity matrices of a size that is fed: square if no columns are given, and else filled and then set."""
+    sizes = [(4, None), (1, None), (0, None), (3, 3), (2, 5), (5, 2), (1, 4), (3, 0)]
+    grids = [
+        {"dtype": [tf.float32], ("rows", "columns"): sizes, "batch": [None, [2, 3]]},
+        {"dtype": [tf.int32, tf.int64], ("rows", "columns"): [(5, None), (3, 4)], "batch": [None, [2]]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        sides = [z.given_tensor(key, tf.int32, p[key]) for key in ("rows", "columns") if p[key] is not None]
+        return sides, [tf.eye(*sides, batch_shape=p["batch"], dtype=p["dtype"])]
+
+    z.make_zip_of_tests(
+        options,
+        grids,
+        build_graph,
+        expected_ops=lambda p: ["FILL", "MATRIX_DIAG" if p["columns"] is None else "MATRIX_SET_DIAG"],
+        constant_output=lambda p: "each matrix is a single 1" if (p["rows"], p["columns"]) == (1, None) else None,
+    )
+
+
+@register_make_test_function()
+def make_matrix_band_part_tests(options: Options) -> None:
+    """Bands that the converter builds from comparisons and a selection. A negative width keeps that whole side."""
+    bands = [(0, 0), (-1, 0), (0, -1), (1, 2), (2, -1), (9, 1)]
+    floats = {"dtype": [tf.float32], "index_dtype": [tf.int64], "const": [False]}
+    band = {("lower", "upper"): [(1, 0)]}
+    grids = [
+        {**floats, "shape": [[2, 9, 6]], ("lower", "upper"): bands, "const": [False, True]},
+        {**floats, "dtype": [tf.float32, *SIGNED], "index_dtype": [tf.int32, tf.int64], "shape": [[4, 5]], **band},
+        {**floats, "shape": _MATRICES[1:-1], **band},
+        {**floats, "index_dtype": [tf.int32, tf.int64], "shape": [[2, 4, 5]], **band, "dynamic": [True]},
+        {**floats, "shape": [[6, 7]], ("lower", "upper"): [(2, 1)], "values": ["special"]},
+    ]
+
+    def build_graph(p: Parameters) -> Graph:
+        x = _operand("x", p, p["shape"])
+        widths = [z.given_tensor(key, p["index_dtype"], p[key], const=p["const"]) for key in ("lower", "upper")]
+        return [x, *widths], [tf.linalg.band_part(x, *widths)]
+
+    def selection(p: Parameters) -> list[str]:
+        return ["SELECT_V2" if len(p["shape"]) > 2 or p["dtype"] in (tf.int8, tf.int16) else "SELECT"]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=selection)
+
+
+def _compressed(dense: Array, p: Parameters) -> tuple[Any, Array]:
+    """The schema's sparsity parameters and the stored values. A level of `formats` is D, dense, or S, sparse."""
+    blocks = dict(p["blocks"])  # from an axis to the block's side along it
+    split = dense.reshape(
+        [part for axis, side in enumerate(dense.shape) for part in (side // blocks.get(axis, 1), blocks.get(axis, 1))]
+    )
+    inner = [2 * axis + 1 for axis in blocks]
+    leading = [*(2 * axis for axis in p["order"]), *inner]
+    levels = np.moveaxis(split, leading, range(len(leading))).reshape([split.shape[axis] for axis in leading])
+    vector = f"{p['index_dtype'].title()}Vector"
+    stored, metadata = levels[None], []
+    for kind, side in zip(p["formats"], levels.shape, strict=True):
+        level = schema.DimensionMetadataT()
+        kept = stored.reshape(len(stored), side, -1).any(axis=2) | (kind == "D")
+        if kind == "D":
+            level.denseSize = side
+        else:
+            level.format = schema.DimensionType.SPARSE_CSR
+            level.arraySegmentsType = level.arrayIndicesType = getattr(schema.SparseIndexVector, vector)
+            level.arraySegments, level.arrayIndices = (getattr(schema, f"{vector}T")() for _ in range(2))
+            level.arraySegments.values = [0, *kept.sum(axis=1).cumsum().tolist()]
+            level.arrayIndices.values = kept.nonzero()[1].tolist()
+        stored = stored[kept]
+        metadata.append(level)
+    sparsity = schema.SparsityParametersT()
+    sparsity.traversalOrder = [*p["order"], *range(dense.ndim, levels.ndim)]
+    sparsity.blockMap, sparsity.dimMetadata = list(blocks), metadata
+    return sparsity, stored
+
+
+@register_make_test_function()
+def make_densify_tests(options: Options) -> None:
+    """Sparse constants by rows, by columns and in blocks, with each width of index, read twice."""
+    layout = "shape", "order", "formats", "blocks"
+    common = [([6, 8], [0, 1], "DS", []), ([6, 16], [0, 1], "DSD", [(1, 4)])]
+    others = [
+        ([40], [0], "S", []),
+        *(([7, 9], order, formats, []) for order in ([0, 1], [1, 0]) for formats in ("DD", "DS", "SD", "SS")),
+        ([8, 9], [0, 1], "DSDD", [(0, 2), (1, 3)]),
+        ([8, 9], [1, 0], "DSDD", [(0, 2), (1, 3)]),
+        ([8, 5], [0, 1], "DSD", [(0, 4)]),
+        ([3, 4, 5], [2, 0, 1], "SDS", []),
+        ([4, 2, 3, 6], [0, 1, 2, 3], "DDDS", []),
+    ]
+    grids = [
+        {"dtype": ["float32", "float16", "int8"], layout: common, "index_dtype": ["uint8", "uint16", "int32"]},
+        {"dtype": ["float32"], layout: others, "index_dtype": ["int32"]},
+        {"dtype": ["float32"], layout: [([5, 300], [0, 1], "DS", [])], "index_dtype": ["uint16"]},
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        dtype, shape = p["dtype"], p["shape"]
+        dense = z.random_values(dtype, shape) * (np.random.rand(*shape) < 0.3)
+        dense[1], dense.flat[-1] = 0, 3  # an empty row, and the very last element
+        scale = 0.05 if dtype == "int8" else None
+        x = z.given_operand("x", dtype, dense, scale=scale, const=True, sparse=_compressed(dense, p))
+        return z.single_operator("DENSIFY", [x], [z.result("y", dtype, scale=scale)], lambda x: x, invocations=2)
+
+    z.make_zip_of_models(options, grids, build_model)

@@ -1,0 +1,316 @@
+"""The StableHLO operators that combine, index or branch. Their definitions follow the StableHLO specification."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+import zip_test_utils as z
+from op_tests.common import RANKS
+from op_tests.plain_operands import COPIED, FLOATS, FUNCTIONS, INTEGERS, NUMBERS, scalar_body, wide_operand
+from zip_test_utils import Array, Options, Parameters, register_make_test_function
+
+
+def _elementwise(options: Options, function: str, dtypes: list[str]) -> None:
+    base = "float32" if "float32" in dtypes else "int32"
+    grids: list[dict[Any, Any]] = [
+        {"dtype": dtypes, "shape": [[5, 13]], "const": [False, True]},
+        {"dtype": [base], "shape": [*RANKS, [2, 0, 3]], "const": [False]},
+        {"dtype": [base], "shape": [[4, 9]], "const": [False], "dynamic": [True]},
+        {
+            "dtype": [dtype for dtype in dtypes if dtype in FLOATS or (function.endswith("IMUM") and dtype != "bool")],
+            "values": ["special"],
+        },
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        if p.get("values"):
+            edges = z.special_values(p["dtype"])
+            if function.endswith("IMUM"):  # the extreme of NaN and a number is the implementation's choice
+                edges = edges[~np.isnan(edges)]
+            pair = [
+                z.given_operand(name, p["dtype"], x) for name, x in zip("ab", np.meshgrid(edges, edges), strict=True)
+            ]
+        else:
+            a = wide_operand("a", p["dtype"], p["shape"], function, dynamic=p.get("dynamic", False))
+            pair = [a, wide_operand("b", p["dtype"], p["shape"], function, const=p["const"], dynamic=a.dynamic)]
+        return z.single_operator(f"STABLEHLO_{function}", pair, [z.result("y", p["dtype"])], FUNCTIONS[function])
+
+    z.make_zip_of_models(options, [grid for grid in grids if grid["dtype"]], build_model)
+
+
+@register_make_test_function()
+def make_stablehlo_add_tests(options: Options) -> None:
+    """Sums of every type, with integers that fill their width."""
+    _elementwise(options, "ADD", NUMBERS)
+
+
+@register_make_test_function()
+def make_stablehlo_multiply_tests(options: Options) -> None:
+    """Products of every type, with integers that fill their width."""
+    _elementwise(options, "MULTIPLY", NUMBERS)
+
+
+@register_make_test_function()
+def make_stablehlo_maximum_tests(options: Options) -> None:
+    """The larger of two, for every type and at its limits."""
+    _elementwise(options, "MAXIMUM", NUMBERS)
+
+
+@register_make_test_function()
+def make_stablehlo_minimum_tests(options: Options) -> None:
+    """The smaller of two, for every type and at its limits."""
+    _elementwise(options, "MINIMUM", NUMBERS)
+
+
+@register_make_test_function()
+def make_stablehlo_and_tests(options: Options) -> None:
+    """Bitwise AND of integers, and logical AND of booleans."""
+    _elementwise(options, "AND", [*INTEGERS, "bool"])
+
+
+@register_make_test_function()
+def make_stablehlo_shift_left_tests(options: Options) -> None:
+    """Every count below the type's width, with bits that pass through the sign and out."""
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        dtype, shape = p["dtype"], p["shape"]
+        counts = np.resize(np.random.permutation(np.iinfo(dtype).bits), shape)
+        pair = [wide_operand("x", dtype, shape), z.given_operand("counts", dtype, counts, const=p["const"])]
+        return z.single_operator("STABLEHLO_SHIFT_LEFT", pair, [z.result("y", dtype)], np.left_shift)
+
+    shapes = [[], [67], [2, 3, 4, 5]]
+    z.make_zip_of_models(options, [{"dtype": INTEGERS[:3], "shape": shapes, "const": [False, True]}], build_model)
+
+
+# The operand's shape and a slice's; the operand's axes that a slice drops, and those that an index vector addresses;
+# the batch of index vectors, and the axis that holds a vector; the axes of the result that run within a slice.
+_LAYOUTS: dict[str, tuple[Any, ...]] = {
+    "blocks": ([5, 7, 6], [2, 1, 3], [1], [2, 0, 1], [2, 3], 1, [1, 3]),
+    "rows": ([9, 5], [1, 5], [0], [0], [4], 1, [1]),
+    "columns": ([4, 11], [4, 1], [1], [1], [5], 1, [0]),
+    "points": ([5, 6], [1, 1], [0, 1], [0, 1], [12], 1, []),
+    "vectors_first": ([6, 7], [2, 3], [], [1, 0], [3], 0, [1, 2]),
+    "one_slice": ([7, 8], [3, 4], [], [0, 1], [], 0, [0, 1]),
+    "runs": ([23], [3], [], [0], [2, 2], 2, [2]),
+    "part_of_an_axis": ([8, 6, 3], [1, 4, 2], [0], [0], [5], 1, [0, 2]),
+    "rank_5": ([3, 2, 4, 2, 5], [1, 2, 2, 1, 3], [0, 3], [4, 0, 3, 2], [4], 1, [0, 2, 3]),
+    "no_indices": ([9, 5], [1, 5], [0], [0], [0], 1, [1]),
+}
+
+
+class _Slices:
+    """Where the slices of a gather's result, or of a scatter's updates, lie in the operand."""
+
+    def __init__(self, layout: str) -> None:
+        self.operand, self.sizes, self.dropped, self.addressed, self.batch, self.vector_axis, self.within = _LAYOUTS[
+            layout
+        ]
+        self.kept = [axis for axis in range(len(self.operand)) if axis not in self.dropped]
+        self.shape = list(self.batch)
+        for position, axis in zip(self.within, self.kept, strict=True):
+            self.shape.insert(position, self.sizes[axis])
+
+    def indices(self, p: Parameters, disjoint: bool) -> z.Operand:
+        """Starts that are distinct and `disjoint`, or else any with one repeated. `outside` moves two far out."""
+        sides, sizes = np.take(self.operand, self.addressed), np.take(self.sizes, self.addressed)
+        steps = sizes if disjoint else np.ones_like(sizes)
+        every = np.argwhere(np.ones((sides - sizes) // steps + 1)) * steps
+        count, outside, ordered = int(np.prod(self.batch)), p.get("outside"), p.get("hints")
+
+        def draw() -> Array:
+            chosen = np.random.permutation(len(every))[:count]
+            starts = every[np.sort(chosen) if ordered else chosen]
+            if count > 2 and not disjoint and not ordered:
+                starts[-1] = starts[0]
+            if outside:
+                starts[0, 0], starts[1, -1] = -30, 1000
+            return np.moveaxis(starts.reshape(*self.batch, len(sides)), -1, self.vector_axis)
+
+        return z.drawn_operand("indices", p["index_dtype"], draw, const=p.get("const", False))
+
+    def pairs(self, indices: Array, clamp: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """Each position among the slices, with its position in the operand if it has one."""
+        vectors = np.moveaxis(indices, self.vector_axis, -1)
+        for position in np.ndindex(*self.shape):
+            place = np.zeros(len(self.operand), int)
+            place[self.addressed] = vectors[tuple(np.delete(position, self.within))]
+            if clamp:
+                place = np.clip(place, 0, np.subtract(self.operand, self.sizes))
+            place[self.kept] += np.take(position, self.within)
+            if ((place >= 0) & (place < self.operand)).all():
+                yield position, tuple(place)
+
+
+_INDEXING: list[dict[Any, Any]] = [
+    {"layout": list(_LAYOUTS), "index_dtype": ["int32"]},
+    {"layout": ["blocks", "rows", "points"], "index_dtype": ["int32", "int64"], "outside": [True]},
+    {"layout": ["blocks", "rows"], "index_dtype": ["int64"], "const": [True]},
+    {"layout": ["rows"], "index_dtype": ["int32"], "hints": [True]},
+]
+
+
+@register_make_test_function()
+def make_stablehlo_gather_tests(options: Options) -> None:
+    """Slices in every layout of axes, with starts that are clamped into the operand."""
+    grids = [
+        {"dtype": COPIED[1:], "index_dtype": ["int32", "int64"], "layout": ["blocks"]},
+        *({"dtype": ["float32"], **grid} for grid in _INDEXING),
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        slices = _Slices(p["layout"])
+
+        def gather(x: Array, indices: Array) -> Array:
+            return np.reshape([x[place] for _, place in slices.pairs(indices, clamp=True)], slices.shape)
+
+        settings = z.builtin_options(
+            "StablehloGatherOptions",
+            offsetDims=slices.within,
+            collapsedSliceDims=slices.dropped,
+            startIndexMap=slices.addressed,
+            indexVectorDim=slices.vector_axis,
+            sliceSizes=slices.sizes,
+            indicesAreSorted=p.get("hints", False),
+        )
+        inputs = [wide_operand("x", p["dtype"], slices.operand), slices.indices(p, disjoint=False)]
+        return z.single_operator("STABLEHLO_GATHER", inputs, [z.result("y", p["dtype"])], gather, settings)
+
+    z.make_zip_of_models(options, grids, build_model)
+
+
+@register_make_test_function()
+def make_stablehlo_scatter_tests(options: Options) -> None:
+    """Each update function and type, on slices that overlap, and on slices outside the operand, which are dropped."""
+    functions = ["REPLACE", "ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"]
+    grids = [
+        {"dtype": NUMBERS, "function": functions, "index_dtype": ["int64"], "layout": ["rows"]},
+        {"dtype": NUMBERS, "function": ["MAXIMUM"], "index_dtype": ["int32"], "layout": ["blocks"]},
+        *({"dtype": ["float32"], "function": ["REPLACE", "ADD"], **grid} for grid in _INDEXING),
+        {"dtype": ["float32"], "function": ["KEEP"], "index_dtype": ["int32"], "layout": ["rows"]},
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        slices, dtype, function = _Slices(p["layout"]), p["dtype"], p["function"]
+
+        def scatter(x: Array, indices: Array, updates: Array) -> Array:
+            for position, place in slices.pairs(indices, clamp=False):
+                if function != "KEEP":
+                    x[place] = FUNCTIONS.get(function, lambda _, new: new)(x[place], updates[position])
+            return x
+
+        operator = f"STABLEHLO_{function}" if function in FUNCTIONS else None
+        settings = z.builtin_options(
+            "StablehloScatterOptions",
+            updateWindowDims=slices.within,
+            insertedWindowDims=slices.dropped,
+            scatterDimsToOperandDims=slices.addressed,
+            indexVectorDim=slices.vector_axis,
+            indicesAreSorted=p.get("hints", False),
+            uniqueIndices=p.get("hints", False),
+            updateComputationSubgraphIndex=scalar_body(operator, dtype, returned=int(function != "KEEP")),
+        )
+        x = wide_operand("x", dtype, slices.operand, function, terms=3)
+        updates = wide_operand("updates", dtype, slices.shape, function, terms=3)
+        # Which of two replacements wins is the implementation's choice.
+        inputs = [x, slices.indices(p, disjoint=operator is None), updates]
+        return z.single_operator("STABLEHLO_SCATTER", inputs, [z.result("y", dtype)], scatter, settings)
+
+    z.make_zip_of_models(
+        options,
+        grids,
+        build_model,
+        expected_ops=["STABLEHLO_SCATTER"],
+        tolerance=lambda p: {
+            "ADD": None,
+            "MULTIPLY": z.Tolerance(ulps=3, absolute=1e-4 * (p["dtype"] == "float16")),
+        }.get(p["function"], z.EXACT),
+        litert_wrong=lambda p: "it takes any empty region to return the update" if p["function"] == "KEEP" else None,
+    )
+
+
+_CALLED = {"MUL": np.multiply, "SUB": np.subtract, "MAXIMUM": np.maximum}
+
+
+def _function(kind: str, dtype: str, shape: list[int]) -> tuple[z.Body, Any]:
+    """A subgraph of two operands and one result, and its definition."""
+    a, b, y = (z.result(name, dtype, shape) for name in "aby")
+    if kind == "operand":
+        return z.Body([a, b], [b], []), lambda _, b: b
+    if kind == "constant":
+        values = z.random_values(dtype, shape)
+        return z.Body([a, b], [z.given_operand("y", dtype, values, const=True)], []), lambda *_: values
+    if kind == "longer":
+        y = z.result("y", dtype, [2 * shape[0], *shape[1:]])
+        node = z.Node("CONCATENATION", [b, a], [y], z.builtin_options("ConcatenationOptions"))
+        return z.Body([a, b], [y], [node]), lambda a, b: np.concatenate([b, a])
+    if kind == "nested":
+        inner, definition = _function("SUB", dtype, shape)
+        node = z.Node("STABLEHLO_COMPOSITE", [b, a], [y], _composite_options(inner))
+        return z.Body([a, b], [y], [node]), lambda a, b: definition(b, a)
+    table = None if kind == "MAXIMUM" else z.builtin_options(f"{kind.title()}Options")
+    return z.Body([a, b], [y], [z.Node(kind, [a, b], [y], table)]), _CALLED[kind]
+
+
+def _composite_options(body: z.Body) -> Any:
+    """A name that no runtime knows, so that it must run the decomposition."""
+    attributes = list(flexbuffers.Dumps({"unused": 1}))
+    return z.builtin_options(
+        "StableHLOCompositeOptions", name="opzip.call", decompositionSubgraphIndex=body, compositeAttributes=attributes
+    )
+
+
+@register_make_test_function()
+def make_stablehlo_case_tests(options: Options) -> None:
+    """Every branch, and the last for an index out of range, also when the index changes between invocations."""
+    three = list(_CALLED)
+    grids = [
+        {"dtype": ["float32", "int32", "int64"], "branches": [three], "indices": [[0], [1], [2], [1, 0, 2, 0]]},
+        {"dtype": ["float32"], "branches": [three, ["SUB"]], "indices": [[-1], [3], [-(2**31)], [2**31 - 1]]},
+        {"dtype": ["float32"], "branches": [three], "indices": [[0], [1], [7]], "const": [True]},
+        {
+            "dtype": ["float32"],
+            "branches": [["SUB", kind] for kind in ("operand", "constant", "longer")],
+            "indices": [[0], [1]],
+        },
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        dtype, indices = p["dtype"], p["indices"]
+        bodies, definitions = zip(*[_function(kind, dtype, [3, 5]) for kind in p["branches"]], strict=True)
+        upcoming = itertools.cycle(indices)
+        index = z.drawn_operand("index", "int32", lambda: next(upcoming), const=p.get("const", False))
+        return z.single_operator(
+            "STABLEHLO_CASE",
+            [index, *(z.random_operand(name, dtype, [3, 5]) for name in "ab")],
+            [z.result("y", dtype)],
+            lambda index, a, b: definitions[index if 0 <= index < len(bodies) else -1](a, b),
+            z.builtin_options("StablehloCaseOptions", branchSubgraphIndices=bodies),
+            invocations=len(indices),
+        )
+
+    z.make_zip_of_models(options, grids, build_model, expected_ops=["STABLEHLO_CASE"], tolerance=z.Tolerance(ulps=1))
+
+
+@register_make_test_function()
+def make_stablehlo_composite_tests(options: Options) -> None:
+    """Decompositions that compute, nest, change the shape, or return an operand or a constant, run twice."""
+    grids = [
+        {"dtype": ["float32", "int32"], "body": ["SUB", "operand", "constant", "longer", "nested"]},
+        {"dtype": ["int8", "int16", "int64"], "body": ["MAXIMUM", "longer"]},
+        {"dtype": ["float32"], "body": ["SUB", "longer", "nested"], "dynamic": [True]},
+    ]
+
+    def build_model(p: Parameters) -> z.DirectModel:
+        body, definition = _function(p["body"], p["dtype"], [3, 5])
+        inputs = [z.random_operand(name, p["dtype"], [3, 5], dynamic=p.get("dynamic", False)) for name in "ab"]
+        outputs = [z.result("y", p["dtype"])]
+        return z.single_operator(
+            "STABLEHLO_COMPOSITE", inputs, outputs, definition, _composite_options(body), invocations=2
+        )
+
+    z.make_zip_of_models(
+        options, grids, build_model, expected_ops=["STABLEHLO_COMPOSITE"], tolerance=z.Tolerance(ulps=1)
+    )
