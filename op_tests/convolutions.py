@@ -20,6 +20,7 @@ from op_tests.windowing import (
     PADDINGS,
     RESIZED,
     TF_ACTIVATIONS,
+    UPSAMPLING,
     WINDOW,
     dilations_of,
     each_with,
@@ -242,17 +243,6 @@ def _make_transposed(options: Options, grids: list[dict[Any, Any]], operator: st
     make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
 
 
-UPSAMPLING = [
-    ([2, 4, 3, 2], [3, 2], [2, 1]),
-    ([1, 4, 5, 3], [3, 3], [1, 1]),
-    ([1, 3, 4, 2], [3, 3], [2, 2]),
-    ([1, 3, 4, 4], [2, 2], [2, 2]),  # copies that tile exactly
-    ([1, 3, 3, 2], [4, 4], [2, 2]),
-    ([1, 3, 2, 3], [2, 1], [3, 4]),  # and that leave gaps
-    ([1, 2, 4, 1], [2, 5], [1, 3]),
-    ([3, 1, 1, 5], [3, 4], [1, 2]),
-    ([1, 2, 2, 1], [9, 7], [4, 3]),
-]
 STRIDED = [row for row in UPSAMPLING if row[2] != [1, 1]]
 
 
