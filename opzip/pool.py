@@ -6,13 +6,13 @@ touches an item it calls `working_on(position)`, which notes where to lay the bl
 
 import collections
 import contextlib
+import fcntl
 import multiprocessing.context
 import multiprocessing.forkserver
 import os
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -196,14 +196,15 @@ def _start_worker(scratch: str, environment: Mapping[str, str | None]) -> None:
     # The default actions end the process even inside native code, where a Python handler would never run.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _die_with_parent()
 
 
-def _exit_with_parent() -> None:
+def _die_with_parent() -> None:
+    """When the parent's end of their pipe closes, the kernel sends SIGIO, which ends even a worker that hangs."""
     parent = multiprocessing.parent_process()
     assert parent is not None
-    parent.join()
-    os._exit(1)
+    fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _execute(task: Task) -> tuple[list[Any], float]:

@@ -10,6 +10,7 @@ from opzip.tensors import Array, Quantization
 FORMAT_VERSION = 1
 INDEX, MANIFEST = "index.json", "manifest.txt"
 MODEL_SUFFIX, VALUES_SUFFIX, SCRIPT_SUFFIX = ".bin", ".inputs", "_tests.txt"
+PARTIAL_SUFFIX = ".partial.zip"  # of a partial archive that would otherwise replace a whole one
 
 Confirmation = Literal["confirmed", "unconfirmed", "disputed"]
 
@@ -53,7 +54,8 @@ class CaseInfo:
     def from_json(cls, fields: dict[str, Any]) -> "CaseInfo":
         tensors = {side: tuple(map(TensorInfo.from_json, fields[side])) for side in ("inputs", "outputs")}
         names = {key: tuple(fields[key]) for key in ("operators", "under_test")}
-        return cls(**{**fields, **tensors, **names})
+        known = {name: fields[name] for name in cls.__slots__}  # a later release may have added others
+        return cls(**{**known, **tensors, **names})
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,10 +39,15 @@ def find_archives(paths: Iterable[str | Path]) -> list[Path]:
         if path.is_file() or _is_unpacked(path):
             found.append(path)
         elif inside := [item for item in sorted(path.iterdir()) if item.suffix == ".zip" or _is_unpacked(item)]:
-            found += inside
+            found += [item for item in inside if not _stands_beside_whole(item)]
         else:
             raise UsageError(f"{path} holds no zips and no {index.MANIFEST}. Write some with `opzip generate`.")
     return list({path.resolve(): path for path in found}.values())
+
+
+def _stands_beside_whole(path: Path) -> bool:
+    name = path.name.removesuffix(index.PARTIAL_SUFFIX)
+    return name != path.name and path.with_name(f"{name}.zip").exists()
 
 
 def _is_unpacked(path: Path) -> bool:

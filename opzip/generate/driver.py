@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from opzip.archive.index import PARTIAL_SUFFIX
 from opzip.archive.read import Archive
 from opzip.archive.write import ArchiveWriter
 from opzip.errors import UsageError
@@ -106,7 +107,7 @@ class _Writer:
             partial = self._why_partial(tallies)
             archive.finish(self._header(tallies, partial))
             if partial and _is_whole_archive(path):
-                path = path.with_suffix(".partial.zip")
+                path = path.with_suffix(PARTIAL_SUFFIX)
         return WrittenZip(path, tallies, partial)
 
     def _why_partial(self, tallies: Sequence[Tally]) -> str | None:

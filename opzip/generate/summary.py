@@ -4,6 +4,7 @@ import collections
 import hashlib
 from collections.abc import Mapping, Sequence
 
+from opzip.archive.index import PARTIAL_SUFFIX
 from opzip.files import write_whole
 from opzip.generate.driver import Request, WrittenZip, shard_name
 from opzip.generate.pages import render
@@ -29,7 +30,7 @@ def print_summary(zips: Sequence[WrittenZip], import_errors: Sequence[str], seco
     in_place = [written for written in zips if written.is_written]
     for written in in_place:
         if written.partial:
-            kept = " The whole archive beside it is kept." if written.path.name.endswith(".partial.zip") else ""
+            kept = " The whole archive beside it is kept." if written.path.name.endswith(PARTIAL_SUFFIX) else ""
             print(f"{written.path} is partial: {written.partial}.{kept}")
     counts = sum((tally.counts for tally in tallies), collections.Counter[str]())
     routes = sum((tally.routes for tally in tallies), collections.Counter[str]())

@@ -1,0 +1,25 @@
+load("@opzip_catalogue//:sets.bzl", "SETS")
+load("//bazel:defs.bzl", "opzip_suite")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["generate_examples.py"])
+
+filegroup(
+    name = "sources",
+    srcs = glob(
+        [
+            "*.py",
+            "op_tests/*.py",
+            "opzip/**",
+        ],
+        exclude = ["**/__pycache__/**"],
+    ),
+)
+
+opzip_suite(
+    name = "zips",
+    size = "large",
+    known_failures = "known_failures.txt",
+    sets = SETS,
+)
