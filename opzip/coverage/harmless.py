@@ -1,4 +1,4 @@
-"""Why a fault that no case catches makes no difference. Each reason is a fact about LiteRT's kernel sources."""
+"""Why a fault that no case catches makes no difference. Each reason is a fact about LiteRT's kernels."""
 
 import re
 
@@ -24,7 +24,14 @@ _RULES = (
     ("SOFTMAX|LOG_SOFTMAX", ".*", "zeroPoint", "a shift of the input cancels, and the output's zero point is fixed"),
     ("RESIZE_BILINEAR", ".*", "zeroPoint", "the weights sum to 1, so the shared zero point cancels"),
     ("CAST", ".*", "inDataType|outDataType", "the kernel takes the types from the tensors"),
-    ("DEPTHWISE_CONV_2D", "u?int8", "depthMultiplier", "LiteRT's 8-bit kernels derive it from the shapes"),
+    (
+        "DEPTHWISE_CONV_2D",
+        ".*",
+        "depthMultiplier",
+        "the shapes determine it, and LiteRT's result does not depend on it",
+    ),
+    ("(UNIDIRECTIONAL_SEQUENCE_)?LSTM", "u?int8", "fusedActivationFunction=4", "the integer kernels always use tanh"),
+    ("MUL", "uint32", "fusedActivationFunction=1", "an unsigned product is never negative"),
     ("GELU", "float16", "approximate", "the two forms differ by less than float16 resolves"),
     ("(UNIDIRECTIONAL_SEQUENCE_)?LSTM", "u?int8", "fusedActivationFunction=4", "the integer kernels always use tanh"),
     ("SPARSE_TO_DENSE", ".*", "validateIndices", "no kernel reads it"),
