@@ -49,7 +49,11 @@ def make_embedding_lookup_tests(options: Options) -> None:
 @register_make_test_function()
 def make_embedding_lookup_direct_tests(options: Options) -> None:
     """Rows that are copied, or dequantized by the table's scale or by their own."""
-    hybrid = {"dtype": ["int8", "uint8", "int4"], "output": ["float32", "float16"], "scales": ["table", "rows"]}
+    hybrid: dict[Any, Any] = {
+        "dtype": ["int8", "uint8", "int4"],
+        "output": ["float32", "float16"],
+        "scales": ["table", "rows"],
+    }
     shapes = [[1, 8], [7, 1], [7, 33], [5, 3, 4], [4, 2, 3, 2], [300, 2]]
     grids = [
         {"dtype": COPIED, "shape": [[9, 7]], "count": [6], "const": [False, True]},
@@ -108,7 +112,7 @@ def make_embedding_lookup_sparse_tests(options: Options) -> None:
     """Weighted sums, means and root-normalized sums of rows, in bags of which some are empty."""
     sizes = [([5], [4, 1]), ([6, 4], [9, 5]), ([3, 2, 4], [9, 5]), ([2, 3, 2, 3], [6, 3]), ([4, 3], [7, 2, 3])]
     sizes += [([3, 40], [50, 17])]
-    combiners = {"combiner": ["SUM", "MEAN", "SQRTN"]}
+    combiners: dict[Any, Any] = {"combiner": ["SUM", "MEAN", "SQRTN"]}
     grids = [
         {**combiners, ("dense_shape", "shape"): sizes, "const": [True]},
         {**combiners, ("dense_shape", "shape"): sizes[1:2], "const": [False]},
@@ -147,7 +151,7 @@ def make_embedding_lookup_sparse_tests(options: Options) -> None:
 def make_hashtable_lookup_tests(options: Options) -> None:
     """Every key, and misses below, between and above the keys, which give zeros or an empty string."""
     keys = {"one": [5], "few": [-70, -3, 0, 1, 8, 500], "many": list(range(-150, 150, 3))}
-    keys["limits"] = [-(2**31) + 1, -2 * 10**9, 7, 2 * 10**9, 2**31 - 2]
+    keys["limits"] = [-(2**31) + 1, -2 * 10**9, 7, 2 * 10**9, 2**31 - 2]  # their differences overflow
     grids = [
         {"dtype": COPIED, "keys": ["few"], "row": [[5]], "const": [False, True]},
         {"dtype": ["string"], "keys": ["one", "few"], "row": [[]], "const": [False, True]},
@@ -171,16 +175,13 @@ def make_hashtable_lookup_tests(options: Options) -> None:
         outputs = [z.result("found", p["dtype"]), z.result("hits", "uint8")]
         return z.single_operator("HASHTABLE_LOOKUP", inputs, outputs, look_up)
 
-    overflow = "it compares keys by a difference that overflows"
-    z.make_zip_of_models(
-        options, grids, build_model, litert_wrong=lambda p: overflow if p["keys"] == "limits" else None
-    )
+    z.make_zip_of_models(options, grids, build_model)
 
 
 @register_make_test_function()
 def make_lsh_projection_tests(options: Options) -> None:
     """Signs of summed FarmHash fingerprints, as bits or packed, on rows of each length that FarmHash treats apart."""
-    kinds = {"type": ["SPARSE", "DENSE"]}
+    kinds: dict[Any, Any] = {"type": ["SPARSE", "DENSE"]}
     rows = [("int8", [5]), ("int32", [1]), ("int32", [4, 5]), ("float32", [3, 2, 6]), ("int64", [6, 21])]
     grids = [
         {**kinds, ("dtype", "shape"): rows, "hashes": [[5, 8]], "weighted": [False, True]},

@@ -76,7 +76,7 @@ def make_matrix_diag_direct_tests(options: Options) -> None:
 @register_make_test_function()
 def make_matrix_set_diag_tests(options: Options) -> None:
     """A new diagonal for square, wide and tall matrices."""
-    floats = {"dtype": [tf.float32], "const": [None]}
+    floats: dict[Any, Any] = {"dtype": [tf.float32], "const": [None]}
     grids = [
         {"dtype": _DTYPES, "shape": [[2, 3, 5], [2, 5, 3]], "const": [None]},
         {**floats, "shape": _MATRICES},
@@ -132,8 +132,8 @@ def make_eye_tests(options: Options) -> None:
 def make_matrix_band_part_tests(options: Options) -> None:
     """Bands that the converter builds from comparisons and a selection. A negative width keeps that whole side."""
     bands = [(0, 0), (-1, 0), (0, -1), (1, 2), (2, -1), (9, 1)]
-    floats = {"dtype": [tf.float32], "index_dtype": [tf.int64], "const": [False]}
-    band = {("lower", "upper"): [(1, 0)]}
+    floats: dict[Any, Any] = {"dtype": [tf.float32], "index_dtype": [tf.int64], "const": [False]}
+    band: dict[Any, Any] = {("lower", "upper"): [(1, 0)]}
     grids = [
         {**floats, "shape": [[2, 9, 6]], ("lower", "upper"): bands, "const": [False, True]},
         {**floats, "dtype": [tf.float32, *SIGNED], "index_dtype": [tf.int32, tf.int64], "shape": [[4, 5]], **band},
@@ -199,8 +199,8 @@ def make_densify_tests(options: Options) -> None:
     ]
     grids = [
         {"dtype": ["float32", "float16", "int8"], layout: common, "index_dtype": ["uint8", "uint16", "int32"]},
-        {"dtype": ["float32"], layout: others, "index_dtype": ["int32"]},
-        {"dtype": ["float32"], layout: [([5, 300], [0, 1], "DS", [])], "index_dtype": ["uint16"]},
+        {"dtype": ["float32"], layout: common + others, "index_dtype": ["int32"], "consumed": [True]},
+        {"dtype": ["float32"], layout: [([5, 300], [0, 1], "DS", [])], "index_dtype": ["uint16"], "consumed": [True]},
     ]
 
     def build_model(p: Parameters) -> z.DirectModel:
@@ -209,6 +209,12 @@ def make_densify_tests(options: Options) -> None:
         dense[1], dense.flat[-1] = 0, 3  # an empty row, and the very last element
         scale = 0.05 if dtype == "int8" else None
         x = z.given_operand("x", dtype, dense, scale=scale, const=True, sparse=_compressed(dense, p))
-        return z.single_operator("DENSIFY", [x], [z.result("y", dtype, scale=scale)], lambda x: x, invocations=2)
+        y = z.result("y", dtype, shape, scale=scale)
+        if not p.get("consumed"):
+            return z.single_operator("DENSIFY", [x], [y], lambda x: x, invocations=2)
+        # As in a real model, where a runtime may fold DENSIFY into the operator that follows.
+        offset, total = z.random_operand("offset", dtype, shape), z.result("total", dtype)
+        nodes = [z.Node("DENSIFY", [x], [y]), z.Node("ADD", [offset, y], [total], z.builtin_options("AddOptions"))]
+        return z.DirectModel([x, offset], [total], nodes, np.add, invocations=2)
 
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build_model, expected_ops=["DENSIFY"])

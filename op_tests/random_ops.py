@@ -13,8 +13,8 @@ from zip_test_utils import Array, Graph, Options, Parameters, register_make_test
 
 _WORD = 2**32 - 1
 # Two zeros ask for unrepeatable numbers. Seeds have 64 bits and a sign.
-_SEEDS = {("seed", "seed2"): [(0, 7), (7, 0), (2**40 + 3, 2**62 + 5), (-1, -(2**31))]}
-_SEEDED = {"seed": [1234], "seed2": [56]}
+_SEEDS: dict[Any, Any] = {("seed", "seed2"): [(0, 7), (7, 0), (2**40 + 3, 2**62 + 5), (-1, -(2**31))]}
+_SEEDED: dict[Any, Any] = {"seed": [1234], "seed2": [56]}
 
 
 def _philox(key: int, counter: int) -> list[int]:
@@ -119,7 +119,7 @@ def make_multinomial_tests(options: Options) -> None:
     """Classes drawn by their logits, of which some are impossible or too large for a plain exponential."""
     # Small batches, which TensorFlow does not split among threads: that would change its numbers.
     sizes = [([1, 40], 101), ([3, 5], 7), ([9, 6], 1), ([2, 4], 0), ([2, 1], 3)]
-    baseline = {("shape", "samples"): [([2, 9], 15)], "const": [False]}
+    baseline: dict[Any, Any] = {("shape", "samples"): [([2, 9], 15)], "const": [False]}
     grids = [
         {"dtype": [tf.int32, tf.int64], **baseline, "const": [False, True], **_SEEDED},
         {"dtype": [tf.int32], ("shape", "samples"): sizes, "const": [True], **_SEEDED},
@@ -169,7 +169,7 @@ def make_multinomial_direct_tests(options: Options) -> None:
 @register_make_test_function()
 def make_stablehlo_rng_bit_generator_tests(options: Options) -> None:
     """Bits and the next state, as XLA gives them. The DEFAULT algorithm is the implementation's choice."""
-    algorithms = {("algorithm", "state_size"): [("THREEFRY", 2), ("PHILOX", 2), ("PHILOX", 3)]}
+    algorithms: dict[Any, Any] = {("algorithm", "state_size"): [("THREEFRY", 2), ("PHILOX", 2), ("PHILOX", 3)]}
     grids = [
         {"dtype": ["int32", "uint32", "int64", "uint64"], **algorithms, "shape": [[13]]},
         {"dtype": ["uint32", "uint64"], **algorithms, "shape": [[], [8], [3, 5, 2]]},

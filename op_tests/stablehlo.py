@@ -127,13 +127,14 @@ class _Slices:
                 starts[-1] = starts[0]
             if outside:
                 starts[0, 0], starts[1, -1] = -30, 1000
-            return np.moveaxis(starts.reshape(*self.batch, len(sides)), -1, self.vector_axis)
+            vectors = np.moveaxis(starts.reshape(*self.batch, len(sides)), -1, self.vector_axis)
+            return vectors[..., 0] if p.get("bare") else vectors
 
         return z.drawn_operand("indices", p["index_dtype"], draw, const=p.get("const", False))
 
     def pairs(self, indices: Array, clamp: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         """Each position among the slices, with its position in the operand if it has one."""
-        vectors = np.moveaxis(indices, self.vector_axis, -1)
+        vectors = np.moveaxis(indices if indices.ndim > len(self.batch) else indices[..., None], self.vector_axis, -1)
         for position in np.ndindex(*self.shape):
             place = np.zeros(len(self.operand), int)
             place[self.addressed] = vectors[tuple(np.delete(position, self.within))]
@@ -149,7 +150,25 @@ _INDEXING: list[dict[Any, Any]] = [
     {"layout": ["blocks", "rows", "points"], "index_dtype": ["int32", "int64"], "outside": [True]},
     {"layout": ["blocks", "rows"], "index_dtype": ["int64"], "const": [True]},
     {"layout": ["rows"], "index_dtype": ["int32"], "hints": [True]},
+    {"layout": ["rows"], "index_dtype": ["int32"], "bare": [True]},  # vectors of one index need no axis of their own
 ]
+
+
+def _indexing(options: Options, operator: str, grids: list[Any], build_model: Any, **claims: Any) -> None:
+    def litert_wrong(p: Parameters) -> str | None:
+        if p.get("bare"):
+            return "it reads past the indices' shape if index_vector_dim is their rank"
+        return "it takes any empty region to return the update" if p.get("function") == "KEEP" else None
+
+    z.make_zip_of_models(
+        options,
+        grids,
+        build_model,
+        expected_ops=[operator],
+        litert_wrong=litert_wrong,
+        litert_crashes=lambda p: ("reference", "optimized") if p.get("bare") else None,
+        **claims,
+    )
 
 
 @register_make_test_function()
@@ -178,7 +197,7 @@ def make_stablehlo_gather_tests(options: Options) -> None:
         inputs = [wide_operand("x", p["dtype"], slices.operand), slices.indices(p, disjoint=False)]
         return z.single_operator("STABLEHLO_GATHER", inputs, [z.result("y", p["dtype"])], gather, settings)
 
-    z.make_zip_of_models(options, grids, build_model)
+    _indexing(options, "STABLEHLO_GATHER", grids, build_model)
 
 
 @register_make_test_function()
@@ -218,17 +237,12 @@ def make_stablehlo_scatter_tests(options: Options) -> None:
         inputs = [x, slices.indices(p, disjoint=operator is None), updates]
         return z.single_operator("STABLEHLO_SCATTER", inputs, [z.result("y", dtype)], scatter, settings)
 
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        expected_ops=["STABLEHLO_SCATTER"],
-        tolerance=lambda p: {
-            "ADD": None,
-            "MULTIPLY": z.Tolerance(ulps=3, absolute=1e-4 * (p["dtype"] == "float16")),
-        }.get(p["function"], z.EXACT),
-        litert_wrong=lambda p: "it takes any empty region to return the update" if p["function"] == "KEEP" else None,
-    )
+    def tolerance(p: Parameters) -> z.Tolerance | None:
+        # An element meets at most two updates, and a float16 product may fall among the subnormals.
+        product = z.Tolerance(ulps=3, absolute=2.0**-12 if p["dtype"] == "float16" else 0)
+        return {"ADD": None, "MULTIPLY": product}.get(p["function"], z.EXACT)
+
+    _indexing(options, "STABLEHLO_SCATTER", grids, build_model, tolerance=tolerance)
 
 
 _CALLED = {"MUL": np.multiply, "SUB": np.subtract, "MAXIMUM": np.maximum}
