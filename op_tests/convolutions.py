@@ -39,7 +39,7 @@ from zip_test_utils import (
     register_make_test_function,
 )
 
-FED = {"const_filter": [False]}
+FED: dict[Any, Any] = {"const_filter": [False]}
 # With 16 filters, enough weights for the converter to quantize them.
 HYBRID = {
     WINDOW: [([2, 5, 4, 12], [3, 2], [2, 1]), ([1, 3, 2, 65], [1, 1], [1, 1])],
@@ -288,7 +288,7 @@ def make_conv3d_tests(options: Options) -> None:
 @register_make_test_function()
 def make_conv3d_transpose_tests(options: Options) -> None:
     """CONV_3D_TRANSPOSE with fed and constant operands, an output shape of either index type, and spare rows."""
-    all_fed = {
+    all_fed: dict[Any, Any] = {
         "shape": [[2, 3, 4, 5, 2], [2, 5, 6, 8, 2]],
         "window": [[2, 2, 2], [1, 2, 2]],
         "strides": [[1, 1, 1], [1, 1, 2], [1, 2, 2], [2, 1, 2], [2, 2, 2]],

@@ -20,7 +20,7 @@ from zip_test_utils import (
 )
 
 SIZES = ("batch", "depth", "units")
-ADJOINTS = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
+ADJOINTS: dict[Any, Any] = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
 # The shapes before any adjoint.
 PRODUCTS = [
     ([2, 3, 5], [2, 5, 4]),

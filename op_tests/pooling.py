@@ -44,7 +44,7 @@ from zip_test_utils import (
 
 CUSTOM = ExtraConvertOptions(allow_custom_ops=True)
 # Padding that is taken for zeros wins every maximum of these.
-NEGATIVE = {"values": ["negative"], "padding": ["SAME"]}
+NEGATIVE: dict[Any, Any] = {"values": ["negative"], "padding": ["SAME"]}
 GRIDS_3D = [
     {WINDOW: GEOMETRY_3D, **PADDINGS},
     {WINDOW: [*GEOMETRY_3D[:4], ([1, 2, 3, 2, 3], [3, 5, 4], [1, 2, 1])], **NEGATIVE},

@@ -13,7 +13,7 @@ from op_tests.windowing import ALL_STATIC, INTEGER_ENDS
 from zip_test_utils import Array, Graph, Options, Parameters, quantized, register_make_test_function
 
 RESIZE = ("shape", "size")
-SAMPLINGS = {"sampling": ["legacy", "align_corners", "half_pixel_centers"]}
+SAMPLINGS: dict[Any, Any] = {"sampling": ["legacy", "align_corners", "half_pixel_centers"]}
 # Every ratio here is a short binary fraction, with corners aligned or not, so fixed-point coordinates are exact.
 EVEN_RATIOS = [([2, 3, 5, 2], [2, 2]), ([1, 4, 9, 3], [1, 3]), ([2, 1, 1, 3], [4, 3]), ([1, 3, 4, 2], [3, 4])]
 RATIOS = [

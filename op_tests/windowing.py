@@ -10,7 +10,7 @@ import tensorflow as tf
 from op_tests.definitions import windows
 from zip_test_utils import Array, Parameters, quantized, random_values
 
-PADDINGS = {"padding": ["SAME", "VALID"]}
+PADDINGS: dict[Any, Any] = {"padding": ["SAME", "VALID"]}
 WINDOW = ("shape", "window", "strides")
 # Nothing here equals its counterpart on the other axis, and SAME pads both axes unevenly.
 BASELINE = ([2, 8, 6, 3], [3, 2], [2, 1])
@@ -79,7 +79,7 @@ def over_channels(counts: Sequence[int], window: Sequence[int] = (3, 3)) -> dict
 
 
 # One case for each, so that a runtime that mishandles one is still held to the other.
-SPECIAL = {"values": ["special"], "holds": ["nan", "inf"]}
+SPECIAL: dict[Any, Any] = {"values": ["special"], "holds": ["nan", "inf"]}
 
 
 def with_special(p: Parameters, shape: Sequence[int]) -> Array:
