@@ -31,7 +31,11 @@ class Tolerance:
         # A dequantized value is a rounded product, so whole steps are met only to the last bit or two.
         ulps = self.ulps + 2 if self.step else self.ulps
         fixed = self.absolute + self.steps * self.step * (1 + 2**-10)
-        return fixed + ulps * EPSILON[dtype] * np.abs(widen(expected)) if ulps else fixed
+        if not ulps:
+            return fixed
+        # One part of a complex value may be NaN or infinite, and must not excuse the other.
+        finite = np.nan_to_num(expected, posinf=0, neginf=0) if dtype in COMPLEX else expected
+        return fixed + ulps * EPSILON[dtype] * np.abs(widen(finite))
 
 
 EXACT = Tolerance()

@@ -69,3 +69,9 @@ def test_overrides_on_an_output_with_no_stored_tolerance(mode, label, dtype, exp
     tolerance = tolerance_for(mode, label, output, expected)
     assert compare(expected, as_array(within, dtype), tolerance) is None
     assert compare(expected, as_array(beyond, dtype), tolerance) is not None
+
+
+@pytest.mark.parametrize("part", [np.nan, np.inf])
+def test_a_special_part_does_not_excuse_the_other(part):
+    expected, actual = (np.array([complex(part, imaginary)], np.complex64) for imaginary in (1, 500))
+    assert compare(expected, actual, Tolerance(ulps=2)).failed == 1

@@ -174,7 +174,7 @@ def test_an_uninstalled_runtime_names_its_extra_and_tensorflow_is_never_imported
     for module in ("tflite_micro", "tensorflow"):
         (tmp_path / f"{module}.py").write_text(f"raise ModuleNotFoundError('No module named {module}')")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    assert "opzip[tflm]" in opzip("run", archive, "--runtime=tflm", status=2, env=environment).stderr
+    assert ".[tflm]" in opzip("run", archive, "--runtime=tflm", status=2, env=environment).stderr
     assert "3 pass" in opzip("run", archive, "--jobs=1", "--html", tmp_path / "r.html", env=environment).stdout
     assert "<html" in (tmp_path / "r.html").read_text()
 

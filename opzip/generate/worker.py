@@ -26,7 +26,8 @@ def find_sets(job: Job, _: Sequence[None]) -> Iterator[Catalogue]:
     yield Catalogue({name: (inspect.getdoc(SETS[name]) or "").partition("\n")[0] for name in sorted(SETS)}, errors)
 
 
-def try_batching(_job: Job, _: Sequence[None]) -> Iterator[str | None]:
+def try_batching(job: Job, _: Sequence[None]) -> Iterator[str | None]:
+    load_sets(job)  # an op file may change how TensorFlow behaves
     yield canary.why_batching_fails()
 
 

@@ -49,7 +49,7 @@ def set_up(spec: RuntimeSpec) -> Runtime:
         if spec.kind not in EXTRAS:
             raise
         raise UsageError(
-            f"The runtime {spec.name} needs its extra ({error}). Install it: pip install 'opzip[{spec.kind}]'"
+            f"The runtime {spec.name} needs its extra ({error}). In opzip's folder: pip install '.[{spec.kind}]'"
         ) from None
     runtime: Runtime = adapter(spec)
     return runtime

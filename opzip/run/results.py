@@ -86,13 +86,15 @@ def read_results(path: Path) -> Run:
 
 
 _RESULT_FIELDS = frozenset(item.name for item in fields(Result))
+_FIELD_TYPES: dict[str, type] = {item.name: str for item in fields(Result) if item.type is str} | {"parameters": dict}
 
 
 def _result(case: dict[str, Any]) -> Result:
     if case["status"] not in STATUSES:
         raise ValueError(f"there is no status {case['status']}")
-    if not isinstance(case["label"], str) or not isinstance(case["runtime"], str):
-        raise ValueError("a label or a runtime is not text")
+    for name, kind in _FIELD_TYPES.items():
+        if name in case and not isinstance(case[name], kind):
+            raise ValueError(f"a case's {name} is not {'text' if kind is str else 'an object'}")
     if not case.keys() <= _RESULT_FIELDS:  # a later release may add fields without a new version
         case = {key: value for key, value in case.items() if key in _RESULT_FIELDS}
     case["operators"] = tuple(case.get("operators", ()))
