@@ -29,7 +29,7 @@ GRIDS: list[dict[Any, Any]] = [
     *geometries(dtype=["uint8"], zero_point=[131]),
     {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[6], GEOMETRY[-1]], **PADDINGS, TYPE: INTEGERS[::2]},
     AT_BASELINE | {TYPE: [("float32", z.OMITTED), *INTEGERS], "activation": ACTIVATIONS[1:]},
-    AT_BASELINE | {TYPE: [("int8", -100), ("uint8", 30), ("int8", 60)], "activation": ["RELU", "RELU6"]},
+    AT_BASELINE | {TYPE: [("int8", -60), ("uint8", 50), ("int8", 60)], "activation": ["RELU", "RELU6"]},
     AT_BASELINE | {TYPE: [("int8", -128), ("int8", 127), ("uint8", 0), ("uint8", 255)]},
     # Past the 256 channels that some kernels take at a time.
     over_channels([8, 17, 259], [2, 3]) | {TYPE: INTEGERS[:2]},
@@ -54,8 +54,8 @@ def _draw(p: z.Parameters) -> z.Array:
 def _make_pool(options: z.Options, operator: str, kind: str, grids: list[dict[Any, Any]]) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype, activation = p["dtype"], p.get("activation", "NONE")
-        # The type spans about 26, which is past every activation's limits. The kernels take one scale for both ends.
-        scale = {} if "float" in dtype else {"scale": 0.1 if "8" in dtype else 4e-4, "zero_point": p["zero_point"]}
+        # The type spans 32, and every activation's limits fall on a step. The kernels take one scale for both ends.
+        scale = {} if "float" in dtype else {"scale": 2**-3 if "8" in dtype else 2**-11, "zero_point": p["zero_point"]}
         x = z.drawn_operand("x", dtype, lambda: _draw(p), dynamic=p.get("dynamic", False), **scale)
         fields = dict(
             zip(["filterHeight", "filterWidth", "strideH", "strideW"], p["window"] + p["strides"], strict=True)
