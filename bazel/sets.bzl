@@ -3,8 +3,11 @@
 def _sets_in(source):
     """Each registered function's set: the name in its decorator, or else its own."""
     names = []
-    for registration in ("\n" + source).split("\n@register_make_test_function(")[1:]:
-        names.append(registration.partition("make_")[2].partition("(")[0].rpartition("_tests")[0])
+    pieces = source.split("register_make_test_function(")
+    for before, after in zip(pieces, pieces[1:]):
+        if before.rpartition("\n")[2].startswith("@"):
+            name = after.partition("make_")[2].replace('"', "(").replace("'", "(").partition("(")[0]
+            names.append(name.rpartition("_tests")[0])
     return names
 
 def _opzip_sets(ctx):

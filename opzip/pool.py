@@ -54,7 +54,7 @@ class _Process(multiprocessing.context.ForkServerProcess):
 
 
 class _Context(multiprocessing.context.ForkServerContext):
-    Process = _Process  # type: ignore[misc]
+    Process = _Process
 
 
 class Pool:
