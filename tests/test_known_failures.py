@@ -29,6 +29,13 @@ def known(tmp_path, content):
         ("tflm:   *  #all", "all"),
         (f"conv/* # any\n{LABEL} # this one", "this one"),
         (f"\ufeff# title\r\n\r\n{LABEL} # saved on Windows\r\n\r\n", "saved on Windows"),
+        (f"litert, tflm: {LABEL} # both", "both"),
+        ("tflm,litert: conv/* # both", "both"),
+        (f"wrong on tflm: {LABEL} # as printed", "as printed"),
+        ("unsupported on tflm: * # lacking\nwrong on litert, tflm: * # second", "second"),
+        ("not_delegated on tflm: *", None),
+        (f"unsupported on tflm: {LABEL}", None),
+        ("litert, opencv: *", None),
         (f"litert: {LABEL}", None),
         (f"# {LABEL}", None),
         (LABEL[:-1], None),
@@ -42,13 +49,23 @@ def test_matching(tmp_path, line, reason):
     assert (entry and entry.reason) == reason
 
 
+def test_a_line_for_one_verdict_excuses_only_that(tmp_path):
+    failures = known(tmp_path, "not_delegated on delegate: *")
+    statuses = ("pass", "not_delegated", "wrong", "crash")
+    assert [status for status in statuses if failures.match(Result(LABEL, "delegate", status))] == ["not_delegated"]
+
+
 def test_a_runtime_may_be_a_plugin(tmp_path):
     assert known(tmp_path, "dir/my.py:Npu: conv/* # x").match(Result(LABEL, "dir/my.py:Npu", "wrong"))
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("# opzip known failures, format 2\n", "Upgrade opzip"), ("a/*".encode("utf-16"), "Save it as UTF-8")],
+    [
+        ("# opzip known failures, format 2\n", "Upgrade opzip"),
+        ("a/*".encode("utf-16"), "Save it as UTF-8"),
+        ("wrng on tflm: *", "known.txt:1: wrng is not one of"),
+    ],
 )
 def test_unreadable(tmp_path, content, cause):
     with pytest.raises(UsageError, match=cause):
@@ -56,9 +73,15 @@ def test_unreadable(tmp_path, content, cause):
 
 
 def test_updating_keeps_what_the_run_did_not_disprove(tmp_path):
-    kept = ["# ours", "a/* # typed", "tflm: b/b_n=1 # did not run", "b/b_n=2 # may fail elsewhere"]
+    kept = [
+        "# ours",
+        "a/* # typed",
+        "tflm: b/b_n=1 # did not run",
+        "b/b_n=2 # may fail elsewhere",
+        "litert, tflm: b/b_n=4",
+    ]
     failures = known(tmp_path, "\n".join([*kept, "litert: b/b_n=3 # fixed"]))
-    results = [Result(f"b/b_n={n}", "litert", "pass") for n in (1, 2, 3)]
+    results = [Result(f"b/b_n={n}", "litert", "pass") for n in (1, 2, 3, 4)]
     results += [Result("a/a_n=1", "litert", "crash"), Result("c/c_n=1", "litert", "error", message="two\nlines")]
     assert failures.update(results) == (1, 1)
     assert failures.path.read_text().splitlines() == [*kept, "litert: c/c_n=1  # error: two lines"]
