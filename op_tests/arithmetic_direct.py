@@ -210,6 +210,16 @@ def make_mul_direct_tests(options: Options) -> None:
     grid = {"dtype": ["int16"], "output_dtype": ["int8", "uint8"], "activation": ["NONE", "RELU"]}
     make_zip_of_models(options, [grid], build_narrowing)
 
+    def build_positive(p: Parameters) -> DirectModel:
+        """No product is 0, so a kernel whose lower limit wraps passes, and one that does not clamp fails."""
+        operands = direct_pair(p, lambda p: [shuffled([p["least"], 2, 9], [5, 13]) for _ in SHAPES])
+        fused = builtin_options("MulOptions", fusedActivationFunction=p["activation"])
+        y = result("y", p["dtype"])
+        return single_operator("MUL", operands, [y], lambda a, b: activate(a * b, p["activation"]), fused)
+
+    positive: Grid = {"dtype": ["uint32"], "activation": ["RELU_N1_TO_1"], "least": [1]}
+    make_zip_of_models(options, [positive], build_positive, constant_output="Every product is clamped to 1.")
+
 
 @register_make_test_function()
 def make_div_direct_tests(options: Options) -> None:

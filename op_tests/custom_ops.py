@@ -81,6 +81,7 @@ def make_roll_with_constant_tests(options: Options) -> None:
         {"dtype": [tf.float32, tf.int8, tf.uint8, tf.int32, tf.int64, tf.bool], _ROLL: _TWO_AXES},
         {"dtype": [tf.float32, tf.int32], _ROLL: _ROLLS[:-1]},
         {"dtype": [tf.float32], _ROLL: [([4, 7], -2, 1)], "shift_dtype": [tf.int64], "axis_dtype": [tf.int64]},
+        {"dtype": [tf.float32], _ROLL: _TWO_AXES, "shift_dtype": [tf.int64], "axis_dtype": [tf.int64]},
         {"dtype": [tf.float32], _ROLL: _TWO_AXES, **z.quantized("int8", "int8_io", "16x8", "16x8_io")},
     ]
     z.make_zip_of_tests(
@@ -89,6 +90,11 @@ def make_roll_with_constant_tests(options: Options) -> None:
         lambda p: _roll_graph(p, const=True),
         expected_ops=["SLICE", "CONCATENATION"],
         absent_ops=["Roll"],
+        disputed=lambda p: (
+            "shift_dtype" in p
+            and isinstance(p["shift"], list)
+            and "The converter writes a wrong model for constant int64 lists of shifts and axes."
+        ),
     )
 
 

@@ -256,7 +256,8 @@ def make_broadcast_to_direct_tests(options: Options) -> None:
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} complex128", "int32 int64")
     z.make_zip_of_models(options, grids, build, constant_output=_one_value)
     packed = geometry.axis(([2, 1], [2, 2])) | {"dtype": ["int4"], "index_dtype": ["int32"], "const": [True]}
-    z.make_zip_of_models(options, [packed], build, litert_wrong="it copies int4 values as if each filled a byte")
+    overrun = "it copies int4 values as if each filled a byte, past the end of the tensor"
+    z.make_zip_of_models(options, [packed], build, litert_wrong=overrun, litert_crashes=["reference", "optimized"])
 
 
 def _float_fills(dtype: tf.DType) -> list[m.Grid]:
