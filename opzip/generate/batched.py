@@ -20,6 +20,8 @@ from opzip.model.write import write_model
 
 # The converter treats a whole graph differently if it holds one of these.
 _V1_CONTROL_FLOW = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
+# Stateful, but each node keeps its state to itself.
+_RANDOM = {"RandomUniform", "RandomStandardNormal", "Multinomial"}
 _QUANTIZATION_AWARE = ("FakeQuantWithMinMax", "QuantizeAndDequantize")
 
 
@@ -27,7 +29,9 @@ def can_batch(case: CaseGraph, settings: Settings) -> bool:
     graph_def = case.session.graph_def
     nodes = [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
     ops = {node.op for node in nodes}
-    if any(map(private.is_stateful, ops)) or ops & _V1_CONTROL_FLOW:
+    if any(map(private.is_stateful, ops - _RANDOM)) or ops & _V1_CONTROL_FLOW:
+        return False
+    if graph_def.library.function and any(map(_has_loose_branches, nodes)):
         return False
     if (settings.activations or settings.dynamic_range) and any(op.startswith(_QUANTIZATION_AWARE) for op in ops):
         return False
@@ -38,6 +42,12 @@ def can_batch(case: CaseGraph, settings: Settings) -> bool:
     ):
         return False
     return all(tensor.op.type == "Placeholder" and tensor.shape.rank is not None for tensor in case.inputs.values())
+
+
+def _has_loose_branches(node: Any) -> bool:
+    """Where a conditional's result has no one shape, the public converter forgets its rank too."""
+    shapes = node.attr["output_shapes"].list.shape if node.op in ("StatelessIf", "StatelessCase") else ()
+    return not all(tf.TensorShape(shape).is_fully_defined() for shape in shapes)
 
 
 def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator[Model | None]:

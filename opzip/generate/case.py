@@ -83,7 +83,6 @@ class Draft:
 
     def finish(self) -> Outcome:
         declaration, source, claims, unread = self._declaration, self.source, self._claims, self._unread
-        seed_streams(self._job.seed, self.point.label, "finish")
         if isinstance(source, DirectCase):
             route, converted = "direct", Converted(source.content, source.model)
             if claims.expected_ops is None:

@@ -23,7 +23,7 @@ from opzip.progress import Progress
 from opzip.shards import Shard
 from opzip.versions import tool_versions
 
-_LARGEST_BATCH = 256
+_LARGEST_BATCH = 512
 _SMALLEST_SHARE = 48  # below this, a worker's share is not worth another call of the converter
 
 
