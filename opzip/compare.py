@@ -39,6 +39,7 @@ class Tolerance:
 
 
 EXACT = Tolerance()
+_BLOCK = 1 << 16  # elements at a time, so that the temporaries stay small and in the cache
 EPSILON = {name: float(ml_dtypes.finfo(DTYPES[name]).eps) for name in INEXACT}
 
 
@@ -68,24 +69,27 @@ def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
         return Mismatch(f"expected type {type_name(expected.dtype)}, got {type_name(actual.dtype)}")
     if actual.shape != expected.shape:
         return Mismatch(f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
+    wanted, got = expected.ravel(), actual.ravel()
+    failed, worst, worst_excess, worst_bound = 0, 0, 0.0, 0.0
     with np.errstate(all="ignore"):
-        differing = np.flatnonzero(expected != actual)
-        if not differing.size:
-            return None
-        wanted, got = expected.ravel()[differing], actual.ravel()[differing]
-        error = _error(wanted, got)
-        bound = np.where(np.isinf(error) | (error == 0), 0, tolerance.bound(wanted))
-        failed = int(np.count_nonzero(error > bound))
+        for start in range(0, wanted.size, _BLOCK):
+            differing = start + np.flatnonzero(wanted[start : start + _BLOCK] != got[start : start + _BLOCK])
+            if not differing.size:
+                continue
+            error = _error(wanted[differing], got[differing])
+            bound = np.where(np.isinf(error) | (error == 0), 0, tolerance.bound(wanted[differing]))
+            excess = error - bound
+            failed += int(np.count_nonzero(excess > 0))
+            if failed and excess[position := np.argmax(excess)] > worst_excess:
+                worst, worst_excess, worst_bound = differing[position], excess[position], float(bound[position])
     if not failed:
         return None
-    worst = int(np.argmax(error - bound))
-    index = tuple(int(i) for i in np.unravel_index(differing[worst], expected.shape))
-    wanted_text, got_text, worst_bound = str(wanted[worst]), str(got[worst]), float(bound[worst])
+    index = tuple(int(i) for i in np.unravel_index(worst, expected.shape))
     message = (
-        f"at {list(index)} expected {wanted_text}, got {got_text} (bound {worst_bound:.3g}); "
+        f"at {list(index)} expected {wanted[worst]!s}, got {got[worst]!s} (bound {worst_bound:.3g}); "
         f"{failed} of {expected.size} elements fail"
     )
-    return Mismatch(message, index, wanted_text, got_text, worst_bound, failed, expected.size)
+    return Mismatch(message, index, str(wanted[worst]), str(got[worst]), worst_bound, failed, expected.size)
 
 
 def _error(expected: Array, actual: Array) -> Array:

@@ -82,8 +82,8 @@ def members_of(cases, *, with_index=True):
     for case in cases:
         stem = case.info.stem
         members[stem + index.MODEL_SUFFIX] = case.content
-        members[stem + index.VALUES_SUFFIX], members[stem + index.SCRIPT_SUFFIX] = format_layouts(
-            case.info, case.invocations
+        members[stem + index.VALUES_SUFFIX], members[stem + index.SCRIPT_SUFFIX] = map(
+            b"".join, format_layouts(case.info, case.invocations)
         )
     return members
 

@@ -75,3 +75,11 @@ def test_overrides_on_an_output_with_no_stored_tolerance(mode, label, dtype, exp
 def test_a_special_part_does_not_excuse_the_other(part):
     expected, actual = (np.array([complex(part, imaginary)], np.complex64) for imaginary in (1, 500))
     assert compare(expected, actual, Tolerance(ulps=2)).failed == 1
+
+
+def test_the_worst_element_of_a_large_tensor_is_found():
+    expected = np.zeros([3, 100_000], np.int32)
+    actual = expected.copy()
+    actual[0, 5], actual[1, 99_999], actual[2, 7] = 2, 9, 3
+    mismatch = compare(expected, actual, Tolerance(steps=1))
+    assert (mismatch.index, mismatch.actual, mismatch.failed) == ((1, 99_999), "9", 3)

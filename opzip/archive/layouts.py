@@ -9,6 +9,8 @@ from opzip.archive.index import MODEL_SUFFIX, CaseInfo, Invocation, TensorInfo
 from opzip.archive.values import format_values
 from opzip.tensors import COMPLEX, Array
 
+_LARGE_BYTES = 1 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class TensorText:
@@ -16,8 +18,8 @@ class TensorText:
     values: bytes
 
 
-def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[bytes, bytes]:
-    """The `.inputs` and `_tests.txt` members."""
+def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[list[bytes], list[bytes]]:
+    """The `.inputs` and `_tests.txt` members, in pieces. They share a large tensor's text, which is not copied."""
     table = [b"test_cases,%d\n" % len(invocations)]
     script = [b'load_model: "%b"\nreshape {\n' % (info.stem.rpartition("/")[2] + MODEL_SUFFIX).encode()]
     for tensor in info.inputs:
@@ -40,7 +42,9 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[b
             if number == 0:  # the reader takes a second output_shape for an error
                 script += _field(b"output_shape", tensor, _shape(tensor.shape))
         script.append(b"}\n")
-    return b"".join(table), b"".join(script)
+    if sum(map(len, table)) < _LARGE_BYTES:
+        return [b"".join(table)], [b"".join(script)]
+    return table, script
 
 
 def suits_upstream_reader(info: CaseInfo, invocations: Sequence[Invocation]) -> bool:

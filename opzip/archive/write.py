@@ -1,6 +1,6 @@
 """Writes archives. The same cases give the same bytes."""
 
-import shutil
+import itertools
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
 import orjson
+from isal import isal_zlib
 
 from opzip.archive import index
 from opzip.archive.index import CaseInfo, Confirmation, Invocation
 from opzip.archive.layouts import format_layouts, suits_upstream_reader
-
-_DEFLATE_LEVEL = 1  # level 6 takes seven times as long, for a tenth less
+from opzip.archive.read import MEMBER_LIMIT
+from opzip.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,7 @@ class PackedCase:
     """A case as the bytes that go into a zip, and what the summary needs to know of it."""
 
     label: str
-    members: list[tuple[str, bytes]]
+    members: list[tuple[str, list[bytes]]]  # each name, and its content in pieces
     index_entry: bytes
     manifest_line: str  # empty if it is listed in the index only
     confirmation: Confirmation
@@ -38,12 +39,16 @@ def pack_case(
 ) -> PackedCase:
     """`dissent` holds what each of LiteRT's kernels gave for a disputed case."""
     table, script = format_layouts(info, invocations)
-    members = [(index.MODEL_SUFFIX, content), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
+    members = [(index.MODEL_SUFFIX, [content]), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
     for kernels, results in dissent.items():
         plain_outputs = tuple(replace(tensor, quantization=None) for tensor in info.outputs)
         members.append((f".{kernels}", format_layouts(replace(info, outputs=plain_outputs), results)[0]))
     if graph_def is not None:
-        members.append((".pbtxt", graph_def.encode()))
+        members.append((".pbtxt", [graph_def.encode()]))
+    if any(sum(map(len, pieces)) > MEMBER_LIMIT for _, pieces in members):
+        raise UsageError(
+            "Its model or its tensors' text is over the limit of 1 GB. Use smaller tensors or fewer samples."
+        )
     line = ""
     if info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
         line = f"{info.stem}\n" if info.stem == info.label else f"{info.stem} {info.label}\n"
@@ -67,31 +72,28 @@ class ArchiveWriter:
             self._zip.close()
 
     def add_case(self, case: PackedCase) -> None:
-        for name, content in case.members:
-            self._zip.writestr(_entry(name), content, compresslevel=_DEFLATE_LEVEL)
+        for name, pieces in case.members:
+            self._add(name, pieces)
         self._manifest.write(case.manifest_line.encode())
         self._entries.write((b",\n" if self._entries.tell() else b"\n") + case.index_entry)
 
     def add_text(self, name: str, pieces: Iterable[str]) -> None:
-        with self._zip.open(_entry(name), "w") as member:
-            member.writelines(piece.encode(errors="replace") for piece in pieces)
+        self._add(name, (piece.encode(errors="replace") for piece in pieces))
 
     def finish(self, header: Mapping[str, Any]) -> None:
         """Writes the manifest, and the index with `header`'s fields ahead of its cases."""
         opening = orjson.dumps({"format_version": index.FORMAT_VERSION, **header})[:-1] + b',"cases":['
-        self._copy(index.MANIFEST, b"", self._manifest, b"")
-        self._copy(index.INDEX, opening, self._entries, b"\n]}\n")
+        self._manifest.seek(0)
+        self._entries.seek(0)
+        self._add(index.MANIFEST, self._manifest)
+        self._add(index.INDEX, itertools.chain([opening], self._entries, [b"\n]}\n"]))
 
-    def _copy(self, name: str, opening: bytes, spool: IO[bytes], closing: bytes) -> None:
-        spool.seek(0)
-        with self._zip.open(_entry(name), "w") as member:
-            member.write(opening)
-            shutil.copyfileobj(spool, member)
-            member.write(closing)
-
-
-def _entry(name: str) -> zipfile.ZipInfo:
-    entry = zipfile.ZipInfo(name)  # dated 1980
-    entry.compress_type = zipfile.ZIP_DEFLATED
-    entry.external_attr = 0o100644 << 16
-    return entry
+    def _add(self, name: str, pieces: Iterable[bytes]) -> None:
+        entry = zipfile.ZipInfo(name)  # dated 1980
+        entry.compress_type = zipfile.ZIP_DEFLATED
+        entry.external_attr = 0o100644 << 16
+        with self._zip.open(entry, "w") as member:
+            # ISA-L deflates three times as fast as zlib's fastest level, and as small. zipfile has no option for it.
+            member._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
+            for piece in pieces:
+                member.write(piece)

@@ -65,7 +65,7 @@ class Outcome:
 
     @property
     def nbytes(self) -> int:
-        return sum(len(content) for case in self.cases for _, content in case.members)
+        return sum(len(piece) for case in self.cases for _, pieces in case.members for piece in pieces)
 
 
 @dataclass(frozen=True)
