@@ -98,12 +98,14 @@ def make_softplus_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_softsign_tests(options: z.Options) -> None:
     """x / (|x| + 1), as three operators."""
+    options.mlir_quantizer = True  # the default one refuses DIV
     pointwise(
         options,
         "ABS ADD DIV",
         tf.nn.softsign,
         ranges=[(-0.1, 0.1), (-20, 20)],
         specials=["nan"],
+        modes=["int8"],
     )
 
 

@@ -216,3 +216,31 @@ def test_upstreams_own_files_run_unchanged(opzip, tmp_path):
     assert "Routes: 142 batched." in opzip("generate", tmp_path, "--all", "--op_tests", SEEDS).stdout
     counts = {path.stem: len(members(path)["manifest.txt"].splitlines()) for path in tmp_path.glob("*.zip")}
     assert counts == {"reverse_v2": 36, "broadcast_args": 12, "conv3d_transpose": 80, "max_pool_with_argmax": 14}
+
+
+def test_a_custom_op_is_tried_on_a_supplied_kernel(opzip, tmp_path):
+    (tmp_path / "ops.py").write_text("""
+import numpy as np
+import zip_test_utils as z
+
+@z.register_make_test_function()
+def make_attention_tests(options):
+    def attend(query, key, value, mask):
+        weights = np.exp(np.einsum("bqhd,bkhd->bhqk", query, key) * 0.5 + mask)
+        return np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(-1, keepdims=True), value)
+
+    def build_model(p):
+        operands = [z.random_operand(name, "float32", [1, 3, 1, 4], -1, 1) for name in ("query", "key", "value")]
+        operands.append(z.random_operand("mask", "float32", [1, 1, 3, 3]))
+        name = "odml.scaled_dot_product_attention"
+        return z.single_operator(name, operands, [z.result("y", "float32")], attend, {"scale": 0.5}, custom=True)
+
+    kernel = "ai_edge_litert.pywrap_genai_ops:GenAIOpsRegisterer"
+    z.make_zip_of_models(options, [{"kernel": [False]}], build_model)
+    z.make_zip_of_models(options, [{"kernel": [True]}], build_model, op_registerers=[kernel])
+""")
+    opzip("generate", tmp_path, "--all", "--op_tests", tmp_path)
+    assert [case.info.confirmation for case in cases(tmp_path / "attention.zip").values()] == [
+        "unconfirmed",
+        "confirmed",
+    ]

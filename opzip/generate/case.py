@@ -27,6 +27,7 @@ from opzip.generate.job import Job, Outcome, Point
 from opzip.generate.plain import convert_plain, convert_saved_model
 from opzip.generate.settings import Converted, Settings
 from opzip.model.graph import Model
+from opzip.run.runtimes.litert import resolve_registerer
 from opzip.tensors import as_array, to_raw, type_name
 from opzip.versions import cpu_kind
 
@@ -92,7 +93,10 @@ class Draft:
         else:
             route, converted = "plain", convert_plain(source, declaration, self._parameters)
         _check_operators(converted.model, claims)
-        bench = Bench(converted.content, converted.model, claims, declaration.op_registerers)
+        registerers = [
+            resolve_registerer(item, ".") if isinstance(item, str) else item for item in declaration.op_registerers
+        ]
+        bench = Bench(converted.content, converted.model, claims, registerers)
         verdicts = {group[0]: self._judge(bench, converted, group) for group in _by_shape(source.samples)}
         flaws = (
             [flaw for verdict in verdicts.values() for flaw in find_flaws(verdict, claims)] if self._job.strict else []

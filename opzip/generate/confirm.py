@@ -95,7 +95,7 @@ def judge(
     verdict = Verdict(expected, tolerances, source, "confirmed", kernels)
     if AGREES in kernels.values():
         differing = [f"LiteRT's {name} kernel: {text}" for name, text in kernels.items() if text != AGREES]
-        return replace(verdict, note=(differing and f"{claims.litert_wrong or ''} {differing[0]}".strip()) or "")
+        return replace(verdict, note=f"{claims.litert_wrong or ''} {differing[0]}".strip()) if differing else verdict
     if all(trial.results is None for trial in trials.values()) and (
         claims.unrunnable or lacks_kernel(kernels["optimized"])
     ):

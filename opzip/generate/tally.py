@@ -51,7 +51,8 @@ class Tally:
             self._tf_errors[point.call].append(text)
         elif outcome.status == "repeated":
             self._repeats[point.call] += 1
-            self.failures += [text] * self._job.strict
+            if self._job.strict:
+                self.failures.append(text)
         elif outcome.status != "skipped" and (outcome.status != "known_bug" or flags.get("known_bugs_are_errors")):
             self.lost_cases = True
             if outcome.status not in ("converter_error", "known_bug") or not flags.get("ignore_converter_errors"):
@@ -67,12 +68,12 @@ class Tally:
             errors = self._tf_errors[call]
             # Upstream counts a repeated grid point as a failure, and some files' numbers rely on that.
             as_expected = expected in (len(errors), len(errors) + self._repeats[call])
-            if len(errors) > expected or (self._whole and not as_expected and not self.lost_cases):
-                self.lost_cases |= len(errors) > expected
-                self.failures += errors if len(errors) > expected else []
-                self.failures += [
-                    f"{self.name}: TensorFlow refused {len(errors)} points, but expected_tf_failures is {expected}."
-                ] * bool(expected)
+            if len(errors) > expected:
+                self.lost_cases = True
+                self.failures += errors
+            if expected and not as_expected and (len(errors) > expected or self._whole):
+                count = f"TensorFlow refused {len(errors)} grid points, but expected_tf_failures is {expected}."
+                self.failures.append(f"{self.name}: {count}")
         if self._job.strict and self._whole and not self.lost_cases:
             self.failures += [
                 f"{self.name}: nothing reads the parameter {key}" for key in sorted(self._unread - self._read)

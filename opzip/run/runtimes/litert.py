@@ -18,7 +18,7 @@ from opzip.tensors import Array
 class Adapter(Runtime):
     def __init__(self, spec: RuntimeSpec) -> None:
         self._kernels = cast(Kernels, spec.target)
-        self._registerers = [_registerer(reference, spec.folder) for reference in spec.registerers]
+        self._registerers = [resolve_registerer(reference, spec.folder) for reference in spec.registerers]
         self._spec = spec
         self.version = importlib.metadata.version("ai-edge-litert")
         if spec.delegate:
@@ -61,7 +61,7 @@ class Adapter(Runtime):
             ) from None
 
 
-def _registerer(reference: str, folder: str) -> Registerer:
+def resolve_registerer(reference: str, folder: str) -> Registerer:
     source = reference.rpartition(":")[0]
     is_library = Path(source).suffix in (".so", ".dylib") or ".so." in source
     return load_registerer(reference, folder) if is_library else import_object(reference, folder)
