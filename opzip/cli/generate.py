@@ -83,7 +83,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
                 raise UsageError(f"The set {name}: {plans[name].error}")
         zips = {values.zip_to_output: names} if names else {f"{name}.zip": [name] for name in plans}
         request = driver.Request(folder, zips, bool(values.test_sets), label_filter, shard, values.timeout)
-        written = list(driver.generate(pool, job, request, plans))
+        written = list(driver.generate(pool, planning.choose_route(pool, job), request, plans))
     if values.all:
         summary.write_folder_index(request, written, catalogue.summaries)
     return 0 if summary.print_summary(written, catalogue.errors, time.monotonic() - start, values.verbose) else 1

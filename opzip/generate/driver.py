@@ -4,7 +4,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from opzip.files import replacing
 from opzip.generate.job import Job, Outcome, Point, SetPlan, WorkerStep
 from opzip.generate.logs import steady
 from opzip.generate.pages import render
-from opzip.generate.planning import ask_worker, in_parts
 from opzip.generate.tally import Tally
 from opzip.pool import Lost, Pool, Task
 from opzip.progress import Progress
@@ -24,7 +23,7 @@ from opzip.shards import Shard
 from opzip.versions import tool_versions
 
 _LARGEST_BATCH = 512
-_SMALLEST_SHARE = 48  # below this, a worker's share is not worth another call of the converter
+_SMALLEST_BATCH = 48  # fewer cases are not worth another call of the converter
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,6 @@ def generate(pool: Pool, job: Job, request: Request, plans: Mapping[str, SetPlan
         raise UsageError("No grid point matches --filter." if request.filter else "These flags leave no grid point.")
     if request.shard:
         points = list(request.shard.select(points))
-    if job.batched and (reason := ask_worker(pool, job, "try_batching")):
-        cause = reason.message if isinstance(reason, Lost) else reason
-        print(f"opzip: taking the slower plain route, as this TensorFlow cannot be batched: {cause}", file=sys.stderr)
-        job = replace(job, batched=False)
     chosen = {name: list(group) for name, group in itertools.groupby(points, lambda point: point.set_name)}
     with Progress(len(points)) as progress:
         writer = _Writer(job, request, plans, _outcomes(pool, job, request, points, progress))
@@ -70,8 +65,8 @@ def generate(pool: Pool, job: Job, request: Request, plans: Mapping[str, SetPlan
 def _outcomes(
     pool: Pool, job: Job, request: Request, points: Sequence[Point], progress: Progress
 ) -> Iterator[tuple[Point, Outcome]]:
-    size = min(_LARGEST_BATCH, max(_SMALLEST_SHARE, -(-len(points) // pool.jobs))) if job.batched else 16
-    tasks = (Task(WorkerStep("make_cases"), job, part, request.timeout) for part in in_parts(points, size))
+    parts = _tapering(points, _LARGEST_BATCH if job.batched else _SMALLEST_BATCH, pool.jobs)
+    tasks = (Task(WorkerStep("make_cases"), job, part, request.timeout) for part in parts)
     for _, point, outcome in pool.run(tasks):
         if isinstance(outcome, Lost):
             outcome = Outcome("timeout" if outcome.timed_out else "crash", outcome.message, steady(outcome.log))
@@ -79,6 +74,15 @@ def _outcomes(
             print(outcome.noise, file=sys.stderr)
         progress.advance()
         yield point, outcome
+
+
+def _tapering(points: Sequence[Point], largest: int, jobs: int) -> Iterator[Sequence[Point]]:
+    """Large parts share the converter's fixed cost, and small ones at the end let the workers finish together."""
+    start = 0
+    while start < len(points):
+        size = min(largest, max(_SMALLEST_BATCH, (len(points) - start) // (2 * jobs - 1)))
+        yield points[start : start + size]
+        start += size
 
 
 class _Writer:

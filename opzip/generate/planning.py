@@ -1,7 +1,8 @@
 """Finds out, through the workers, which sets exist and which grid points they have."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,12 @@ def read_op_files(paths: Sequence[str] | None) -> dict[str, bytes] | None:
         raise UsageError(f"--op_tests {error.filename}: {error.strerror}.") from None
 
 
-def ask_worker(pool: Pool, job: Job, step: str) -> Any:
+def _ask_worker(pool: Pool, job: Job, step: str) -> Any:
     return next(pool.run([Task(WorkerStep(step), job, [None], _PLANNING_SECONDS)]))[2]
 
 
 def find_sets(pool: Pool, job: Job) -> Catalogue:
-    catalogue: Catalogue | Lost = ask_worker(pool, job, "find_sets")
+    catalogue: Catalogue | Lost = _ask_worker(pool, job, "find_sets")
     if isinstance(catalogue, Lost):
         raise UsageError(f"Importing the op files ended the worker: {catalogue.message}. {steady(catalogue.log)}")
     if not catalogue.summaries:
@@ -52,15 +53,19 @@ def check_names(names: Iterable[str], catalogue: Catalogue) -> None:
             raise UsageError(f"There is no set {name}.{did_you_mean(name, catalogue.summaries)} See `opzip list`.")
 
 
+def choose_route(pool: Pool, job: Job) -> Job:
+    """The job as it is, or on the plain route if batching does not work with this TensorFlow."""
+    reason = _ask_worker(pool, job, "try_batching") if job.batched else None
+    if not reason:
+        return job
+    cause = reason.message if isinstance(reason, Lost) else reason
+    print(f"opzip: taking the slower plain route, as this TensorFlow cannot be batched: {cause}", file=sys.stderr)
+    return replace(job, batched=False)
+
+
 def plan_sets(pool: Pool, job: Job, names: Sequence[str]) -> dict[str, SetPlan]:
-    tasks = (Task(WorkerStep("plan_sets"), job, part, _PLANNING_SECONDS) for part in in_parts(names, _SETS_PER_TASK))
+    parts = (names[start : start + _SETS_PER_TASK] for start in range(0, len(names), _SETS_PER_TASK))
+    tasks = (Task(WorkerStep("plan_sets"), job, part, _PLANNING_SECONDS) for part in parts)
     return {
         name: SetPlan([], [], plan.message) if isinstance(plan, Lost) else plan for _, name, plan in pool.run(tasks)
     }
-
-
-def in_parts(items: Sequence[Any], most: int) -> Iterator[Sequence[Any]]:
-    """The fewest parts of at most `most` items, of about one size."""
-    count = -(-len(items) // most)
-    ends = [len(items) * part // max(count, 1) for part in range(count + 1)]
-    return (items[start:end] for start, end in itertools.pairwise(ends))
