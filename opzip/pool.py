@@ -25,6 +25,7 @@ import pebble
 SEVERAL = -1  # the blame for work on many items at once, which is found by bisection
 _RESULT_BYTES_PER_TASK = 32 << 20
 _LOG_BYTES = 8192
+_LONGEST_SOCKET_FOLDER = 64
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Pool:
         }
         usual = {name: os.environ.get(name) for name in server_environment}
         _set_environment(server_environment)
-        multiprocessing.forkserver.ensure_running()
+        _start_fork_server()
         _set_environment(usual)
         pebble.CONSTS.sleep_unit = 0.01
         self._workers = pebble.ProcessPool(jobs, 0, _start_worker, (self._scratch.name, usual), context)
@@ -175,6 +176,16 @@ def take_log() -> str:
 def _tail(descriptor: int) -> str:
     size = os.lseek(descriptor, 0, os.SEEK_END)
     return os.pread(descriptor, _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace").strip() if size else ""
+
+
+def _start_fork_server() -> None:
+    """Its socket lies in a temporary folder, and a socket's path may not be as long as a sandbox's often is."""
+    usual = tempfile.gettempdir()
+    tempfile.tempdir = usual if len(usual) < _LONGEST_SOCKET_FOLDER else "/tmp"
+    try:
+        multiprocessing.forkserver.ensure_running()
+    finally:
+        tempfile.tempdir = usual
 
 
 def _set_environment(values: Mapping[str, str | None]) -> None:

@@ -157,12 +157,12 @@ def test_an_interrupted_run_leaves_the_old_zip_and_no_workers(tmp_path, number):
 
 
 def test_a_full_disk_leaves_the_old_zip(opzip, tmp_path):
-    (tmp_path / "fine.zip").write_bytes(b"the previous zip")
+    (tmp_path / "conv.zip").write_bytes(b"the previous zip")
 
     def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    flags = ["--zip_to_output=fine.zip", "--op_tests", FAULTY]
+    flags = ["--zip_to_output=conv.zip", "--op_tests", FAULTY.with_name("routes.py")]
     assert (
         "Cannot write"
         in opzip(
@@ -174,7 +174,7 @@ def test_a_full_disk_leaves_the_old_zip(opzip, tmp_path):
             env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
         ).stderr
     )
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"fine.zip": b"the previous zip"}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"conv.zip": b"the previous zip"}
 
 
 def test_help_imports_nothing_heavy():

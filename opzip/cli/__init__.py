@@ -41,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         sys.stdout = None  # nobody is reading, and flushing at exit would raise again
         return 128 + signal.SIGPIPE
+    except OSError as error:  # such as no room for temporary files
+        print(f"opzip: {error}", file=sys.stderr)
+        return 2
 
 
 def _dispatch(argv: list[str]) -> int:
