@@ -17,7 +17,7 @@ from opzip.cli import main
 from opzip.model.graph import Operator, Subgraph
 from opzip.model.options import Options
 from opzip.run.judge import EXTRAS
-from opzip.tensors import as_array
+from opzip.tensors import Quantization, as_array
 
 
 def verdicts(folder, cases, *flags):
@@ -118,6 +118,21 @@ def test_a_transposition_in_packed_or_reordered_memory(tmp_path, runtime, dtype)
     x, order = as_array(np.arange(105).reshape(1, 3, 5, 7) % 15 - 7, dtype), np.array([0, 3, 1, 2], np.int32)
     case = operator_case("TRANSPOSE", [x, order], [x.transpose(order)], {}, const=[1])
     assert statuses(tmp_path, {"": case}, f"--runtime={runtime}") == {"": "pass"}
+
+
+def test_opencv_is_not_blamed_where_it_leaves_the_convention_open(tmp_path):
+    needs("opencv")
+    x, order, raw = values((2, 3, 4, 5)), np.array([0, 2, 3, 1], np.int32), np.array([3, 200], np.uint8)
+    ends = [replace(tensor(name, raw), quantization=Quantization((0.5,), (128,), 0)) for name in "xy"]
+    relu = Subgraph(ends, (0,), (1,), [Operator("RELU", (0,), (1,))])
+    cases = {
+        "layout": operator_case("TRANSPOSE", [x, order], [x.transpose(order)], {}, const=[1]),
+        "uint8": make_case("relu", {}, relu, [([raw], [np.maximum(raw, 128)])]),
+    }
+    results = verdicts(tmp_path, cases, "--runtime=opencv").values()
+    assert [(result["status"], "does not say" in result["message"]) for result in results] == [
+        ("unsupported", True)
+    ] * 2
 
 
 def test_openvino_never_loads_its_telemetry(tmp_path):

@@ -23,7 +23,9 @@ class Adapter(Runtime):
     refusal = re.compile(
         rf"{REFUSAL}|Didn't find op|Failed to get registration|\bonly\b.*(support|accept)|requires float"
         r"|(->|\.|_)type\b.* (!=|was not true)|NOTYPE|NumDimensions\(\w+\) <|should not exceed|scale->size == 1"
-        r"|kMaxInputNum|internal_tensors_\[i\] == nullptr",  # and an LSTM's optional operands
+        r"|kMaxInputNum|Node MIRROR_PAD .* failed to invoke"  # which fails, silently, only for a type
+        # An LSTM must have exactly the four gates' weights, as matrices, among 24 operands.
+        r"|internal_tensors_\[i\] [=!]= nullptr|lstm\w*\.cc:\d+ (node->inputs|tensor->dims)->size != ",
         re.IGNORECASE,
     )
 
