@@ -7,14 +7,13 @@ touches an item it calls `working_on(position)`, which notes where to lay the bl
 import collections
 import contextlib
 import fcntl
-import multiprocessing.context
-import multiprocessing.forkserver
+import multiprocessing
 import os
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,10 +21,11 @@ from typing import Any, Self
 
 import pebble
 
+from opzip.processes import start_processes
+
 SEVERAL = -1  # the blame for work on many items at once, which is found by bisection
 _RESULT_BYTES_PER_TASK = 32 << 20
 _LOG_BYTES = 8192
-_LONGEST_SOCKET_FOLDER = 64
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,6 @@ class Lost:
     log: str
 
 
-class _Process(multiprocessing.context.ForkServerProcess):
-    @property
-    def exitcode(self) -> int | None:
-        """Never 0, which pebble takes for a worker that retired, and so waits for its task forever."""
-        return 256 if super().exitcode == 0 else super().exitcode
-
-
-class _Context(multiprocessing.context.ForkServerContext):
-    Process = _Process
-
-
 class Pool:
     """Workers are forked from a server that has imported `preload`, so replacing one takes milliseconds."""
 
@@ -65,20 +54,7 @@ class Pool:
         self.jobs = jobs
         self.cpu_seconds = 0.0  # spent in tasks that finished
         self._scratch = tempfile.TemporaryDirectory(prefix="opzip-")
-        context = _Context()
-        context.set_forkserver_preload([__name__, *preload])
-        server_environment = {
-            "PYTHONHASHSEED": "0",  # an op file may iterate over a set
-            "OPENBLAS_NUM_THREADS": "1",  # the pool is the parallelism, and idle BLAS threads spin
-            "PYTHONSAFEPATH": "1",  # import what this process does, and not from the current folder
-            "PYTHONPATH": os.pathsep.join(sys.path),
-        }
-        usual = {name: os.environ.get(name) for name in server_environment}
-        _set_environment(server_environment)
-        _start_fork_server()
-        _set_environment(usual)
-        pebble.CONSTS.sleep_unit = 0.01
-        self._workers = pebble.ProcessPool(jobs, 0, _start_worker, (self._scratch.name, usual), context)
+        self._workers = start_processes(jobs, [__name__, *preload], _start_worker, self._scratch.name)
 
     def __enter__(self) -> Self:
         return self
@@ -178,26 +154,7 @@ def _tail(descriptor: int) -> str:
     return os.pread(descriptor, _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace").strip() if size else ""
 
 
-def _start_fork_server() -> None:
-    """Its socket lies in a temporary folder, and a socket's path may not be as long as a sandbox's often is."""
-    usual = tempfile.gettempdir()
-    tempfile.tempdir = usual if len(usual) < _LONGEST_SOCKET_FOLDER else "/tmp"
-    try:
-        multiprocessing.forkserver.ensure_running()
-    finally:
-        tempfile.tempdir = usual
-
-
-def _set_environment(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
-def _start_worker(scratch: str, environment: Mapping[str, str | None]) -> None:
-    _set_environment(environment)
+def _start_worker(scratch: str) -> None:
     notes = Path(scratch, str(os.getpid()))
     _Worker.blame = os.open(notes.with_suffix(".blame"), os.O_WRONLY | os.O_CREAT)
     _Worker.log = os.open(notes.with_suffix(".log"), os.O_RDWR | os.O_CREAT | os.O_APPEND)
