@@ -19,7 +19,7 @@ def start_processes(count: int, preload: Sequence[str], start: Callable[[str], N
     context: Any = _Context()
     context.set_forkserver_preload(list(preload))
     usual_environment = _start_fork_server()
-    pebble.CONSTS.sleep_unit = 0.01
+    pebble.CONSTS.sleep_unit = 0.02
     pool = pebble.ProcessPool(count, 0, _start_process, (usual_environment, start, argument), context)
     pool._pool_manager = _OrderedManager(pool._context, context)
     return pool

@@ -17,7 +17,7 @@ from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PackedCase:
     """A case as the bytes that go into a zip, and what the summary needs to know of it."""
 

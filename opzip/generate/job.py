@@ -24,7 +24,7 @@ class Job:
     verbose: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Point:
     set_name: str
     call: int  # which of the set's declarations it belongs to
@@ -48,7 +48,7 @@ class SetPlan:
     has_direct_models: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Outcome:
     """What became of one grid point."""
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from opzip.tensors import Array
 
+_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 _UPDATE_OP_VERSION = "_ZN6tflite15UpdateOpVersionEPh"  # tflite::UpdateOpVersion(unsigned char*)
 
 
@@ -108,7 +109,7 @@ class Kernels:
         self._native.TFE_ContextSetRunEagerOpAsFunction(self._context._handle, False)
 
     def tensor(self, array: Array, dtype: int) -> Any:
-        return self._tensor_type(array, "", dtype)
+        return self._tensor_type(array, _CPU, dtype)
 
     def execute(self, op: str, inputs: list[Any], attributes: tuple[Any, ...], outputs: int) -> list[Any]:
         return self._native.TFE_Py_Execute(self._context._handle, "", op, inputs, attributes, outputs)
