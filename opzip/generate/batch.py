@@ -1,7 +1,6 @@
 """Takes a run of grid points, of one set or several, through building, converting together and finishing."""
 
 import itertools
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -71,8 +70,8 @@ class Batch:
     def _build(self, declaration: Declaration, point: Point) -> Draft | Outcome:
         if point.repeated:
             return Outcome("repeated", "It repeats an earlier grid point.")
-        if self._uses_keras and "keras" in sys.modules:  # its layers' names count up across graphs
-            sys.modules["keras"].utils.clear_session(free_memory=False)
+        if self._uses_keras:  # its layers' names count up across graphs
+            tf.keras.utils.clear_session(free_memory=False)
         draft = Draft(self._job, declaration, point)
         try:
             draft.build()

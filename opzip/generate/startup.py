@@ -7,6 +7,7 @@ import sys
 import warnings
 
 VERBOSE = os.environ.get("OPZIP_VERBOSE") == "1"
+_KERAS = "keras.src.optimizers"
 
 
 def _import_tensorflow() -> None:
@@ -19,12 +20,14 @@ def _import_tensorflow() -> None:
     )
     stderr = os.dup(2)
     gc.disable()  # the import makes a million objects and no garbage
+    sys.modules[_KERAS] = None  # type: ignore[assignment]  # TensorFlow then leaves Keras until it is used
     try:
         if not VERBOSE:  # native code logs before it has read its log level
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), 2)
         import tensorflow as tf
     finally:
+        del sys.modules[_KERAS]
         sys.stderr.flush()
         os.dup2(stderr, 2)
         os.close(stderr)
