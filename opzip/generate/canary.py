@@ -40,4 +40,4 @@ def why_batching_fails() -> str | None:
 def _build(parameters: Parameters) -> Any:
     x = given_tensor("x", parameters["dtype"], [[1, -2, 3]])
     y = given_tensor("y", parameters["dtype"], [[5], [7]], const=True)
-    return [x], [tf.add(tf.add(x, y), x)]  # the second with remembered attributes
+    return [x], [tf.add(x, y)]

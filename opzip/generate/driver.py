@@ -22,7 +22,7 @@ from opzip.progress import Progress
 from opzip.shards import Shard
 from opzip.versions import tool_versions
 
-_LARGEST_BATCH = 1024
+_LARGEST_BATCH = 512
 _SMALLEST_BATCH = 48  # fewer cases are not worth another call of the converter
 
 

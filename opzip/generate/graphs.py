@@ -65,8 +65,7 @@ def build_case_graph(
     graph = tf.Graph()
     graph.seed = seed % 2**31  # so that unseeded initializers repeat
     session = Session(graph, fast)
-    remembering = private.remembering_attributes() if fast else contextlib.nullcontext()
-    with graph.as_default(), _horizon(declaration.options.make_forward_compat_test), remembering:
+    with graph.as_default(), _horizon(declaration.options.make_forward_compat_test):
         built = declaration.build(parameters)
         if not isinstance(built, tuple | list) or len(built) != 2:
             raise UsageError("The function that builds the graph must return (inputs, outputs).")

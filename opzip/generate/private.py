@@ -13,8 +13,6 @@ from opzip.tensors import Array
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 _UPDATE_OP_VERSION = "_ZN6tflite15UpdateOpVersionEPh"  # tflite::UpdateOpVersion(unsigned char*)
-_PLAIN_VALUES = (int, float, str, bytes, tf.DType)
-_remembered: dict[Any, Any] = {}
 
 
 @functools.cache
@@ -117,49 +115,8 @@ class Kernels:
         return self._native.TFE_Py_Execute(self._context._handle, "", op, inputs, attributes, outputs)
 
     def forget(self) -> None:
-        """Empties the caches of kernels and attributes, which would otherwise grow with every case."""
+        """Empties the cache of kernels, which would otherwise grow with every case."""
         self._context.clear_kernel_cache()
-        _remembered.clear()
-
-
-@contextlib.contextmanager
-def remembering_attributes() -> Iterator[None]:
-    """Spares an op the checking and encoding of its attributes, if one was made before from equal arguments."""
-    library = _module("python.framework.op_def_library")
-    usual = library._apply_op_helper
-    library._apply_op_helper = functools.partial(_apply_remembered, usual)
-    try:
-        yield
-    finally:
-        library._apply_op_helper = usual
-
-
-def _apply_remembered(usual: Any, op_type: str, name: str | None = None, **arguments: Any) -> Any:
-    graph = tf.compat.v1.get_default_graph()
-    kinds = tuple([(key, _kind(value, graph)) for key, value in arguments.items()])
-    if any(kind is None for _, kind in kinds):
-        return usual(op_type, name, **arguments)
-    if known := _remembered.get((op_type, kinds)):
-        operands, attributes, definition, structure = known
-        inputs = [arguments[operand] for operand in operands]
-        op = graph._create_op_internal(op_type, inputs, name=name or op_type, attrs=attributes, op_def=definition)
-        return structure, definition.is_stateful, op, op.outputs
-    structure, _, op, _ = made = usual(op_type, name, **arguments)
-    operands = [operand.name for operand in op.op_def.input_arg]
-    # Any other operand becomes a constant of its own, and a scope adds attributes whose names start with "_".
-    if all(isinstance(arguments.get(operand), tf.Tensor) for operand in operands) and not op.op_def.is_stateful:
-        attributes = {key: value for key, value in op.node_def.attr.items() if key[0] != "_"}
-        _remembered[op_type, kinds] = operands, attributes, op.op_def, structure
-    return made
-
-
-def _kind(value: Any, graph: tf.Graph) -> Any:
-    """All of an argument that bears on the op's attributes, or None if that is not plain to see."""
-    if isinstance(value, tf.Tensor):
-        ordinary = tf.is_symbolic_tensor(value) and value.graph is graph and value.dtype.base_dtype is value.dtype
-        return ("tensor", value.dtype.as_datatype_enum) if ordinary else None
-    items = value if type(value) in (list, tuple) else [value]
-    return repr(value) if all(item is None or isinstance(item, _PLAIN_VALUES) for item in items) else None
 
 
 def as_default_session(session: Any) -> Any:
