@@ -1,6 +1,6 @@
 """Compares the batched route with the plain one, and two workers with one, with start-up left out of both sides.
 
-The mix is every N-th set that goes through TensorFlow, in alphabetical order, each with all of its cases.
+The mix is every set that goes through TensorFlow, or for a quicker look every N-th. Both routes get two workers.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def measure(job: Job, plans: Mapping[str, SetPlan], jobs: int) -> Timing:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=4, metavar="N")
+    parser.add_argument("--every", type=int, default=1, metavar="N")
     parser.add_argument("--op_tests", action="append", help="op files to use in place of the catalogue")
     arguments = parser.parse_args()
     job = Job(planning.read_op_files(arguments.op_tests))
@@ -48,12 +48,12 @@ def main() -> None:
     labels = [point.label for plan in mix.values() for point in plan.points]
     print(f"{len(labels)} cases of {len(mix)} sets, {sum('quantize=True' in label for label in labels)} quantized")
     one, two = measure(job, mix, 1), measure(job, mix, 2)
-    plain = measure(replace(job, batched=False), mix, 1)
+    plain = measure(replace(job, batched=False), mix, 2)
     print(f"routes: {dict(one.routes)}")
     print(
-        f"CPU time per case: plain {plain.cpu / len(labels) * 1e3:.2f} ms, batched {one.cpu / len(labels) * 1e3:.2f} ms"
+        f"CPU time per case: plain {plain.cpu / len(labels) * 1e3:.2f} ms, batched {two.cpu / len(labels) * 1e3:.2f} ms"
     )
-    print(f"batched is {plain.cpu / one.cpu:.1f}x the plain route")
+    print(f"batched is {plain.cpu / two.cpu:.1f}x the plain route")
     print(f"two workers are {one.wall / two.wall:.2f}x one")
 
 
