@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from opzip.archive.index import keys_in_order
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
@@ -61,7 +62,7 @@ def convert_saved_model(
 
     def calibration() -> Iterator[list[Array]]:
         keys = list(case.inputs)
-        order = [keys.index(key) for key in _keys_by_position(read_model(float_models[-1]))] if float_models else None
+        order = [keys.index(key) for key in keys_in_order(read_model(float_models[-1]))[0]] if float_models else None
         for sample in case.calibration_samples():
             yield [sample[position] for position in order] if order else dict(zip(keys, sample, strict=True))  # type: ignore[misc]
 
@@ -73,10 +74,6 @@ def convert_saved_model(
         return converter.convert(), ""
     except Exception as error:
         return None, _diagnosis(str(error).replace(saved_model_dir, "SAVED_MODEL"))
-
-
-def _keys_by_position(model: Model) -> list[str]:
-    return sorted(model.input_keys, key=lambda key: model.main.inputs.index(model.input_keys[key]))
 
 
 def _canonical(content: bytes, case: CaseGraph) -> tuple[bytes, Model]:
