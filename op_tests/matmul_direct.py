@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
+from op_tests.sparsity import dense_level, sparse_level
 from op_tests.weighted import (
     FLOAT,
     HYBRID,
@@ -29,20 +30,6 @@ SIZES = ("shape", "units")
 WIDE_WEIGHTS = ("int16", "int16", "int64")
 
 
-def _level(size: int, kept: z.Array | None = None) -> Any:
-    """One level of a sparse layout: dense, or compressed to the columns that each row of `kept` marks."""
-    level = schema.DimensionMetadataT()
-    if kept is None:
-        level.denseSize = size
-        return level
-    level.format = schema.DimensionType.SPARSE_CSR
-    level.arraySegmentsType = level.arrayIndicesType = schema.SparseIndexVector.Int32Vector
-    level.arraySegments, level.arrayIndices = schema.Int32VectorT(), schema.Int32VectorT()
-    level.arraySegments.values = [0, *np.cumsum(kept.sum(1)).tolist()]
-    level.arrayIndices.values = np.nonzero(kept)[1].tolist()
-    return level
-
-
 def _pruned(weights: z.Operand, block: int) -> z.Operand:
     """The weights with half of their runs of `block` zeroed and left out, and all of the second row's."""
     assert weights.draw is not None
@@ -51,7 +38,7 @@ def _pruned(weights: z.Operand, block: int) -> z.Operand:
     kept = np.random.permutation(np.arange(runs.size // block) % 2 == 0).reshape(runs.shape[:2])
     kept[1] = False
     layout = schema.SparsityParametersT()
-    layout.dimMetadata = [_level(len(dense)), _level(0, kept), *([_level(block)] if block > 1 else [])]
+    layout.dimMetadata = [dense_level(len(dense)), sparse_level(kept), *([dense_level(block)] if block > 1 else [])]
     layout.traversalOrder, layout.blockMap = list(range(len(layout.dimMetadata))), [1] if block > 1 else None
     pruned = (runs * kept[..., None]).reshape(dense.shape)
     return replace(weights, draw=lambda: pruned, sparse=(layout, runs[kept].ravel()))

@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
 from op_tests.common import SIGNED
+from op_tests.sparsity import dense_level, sparse_level
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _DTYPES = [tf.float32, tf.int8, tf.uint8, tf.int16, tf.int32, tf.int64]
@@ -162,21 +163,11 @@ def _compressed(dense: Array, p: Parameters) -> tuple[Any, Array]:
     inner = [2 * axis + 1 for axis in blocks]
     leading = [*(2 * axis for axis in p["order"]), *inner]
     levels = np.moveaxis(split, leading, range(len(leading))).reshape([split.shape[axis] for axis in leading])
-    vector = f"{p['index_dtype'].title()}Vector"
     stored, metadata = levels[None], []
     for kind, side in zip(p["formats"], levels.shape, strict=True):
-        level = schema.DimensionMetadataT()
         kept = stored.reshape(len(stored), side, -1).any(axis=2) | (kind == "D")
-        if kind == "D":
-            level.denseSize = side
-        else:
-            level.format = schema.DimensionType.SPARSE_CSR
-            level.arraySegmentsType = level.arrayIndicesType = getattr(schema.SparseIndexVector, vector)
-            level.arraySegments, level.arrayIndices = (getattr(schema, f"{vector}T")() for _ in range(2))
-            level.arraySegments.values = [0, *kept.sum(axis=1).cumsum().tolist()]
-            level.arrayIndices.values = kept.nonzero()[1].tolist()
         stored = stored[kept]
-        metadata.append(level)
+        metadata.append(dense_level(side) if kind == "D" else sparse_level(kept, p["index_dtype"]))
     sparsity = schema.SparsityParametersT()
     sparsity.traversalOrder = [*p["order"], *range(dense.ndim, levels.ndim)]
     sparsity.blockMap, sparsity.dimMetadata = list(blocks), metadata
