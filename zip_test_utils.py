@@ -26,9 +26,9 @@ from opzip.cases.direct import (
 from opzip.cases.grid import OMITTED, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.cases.registry import register_make_test_function
-from opzip.compare import EXACT, Tolerance
-from opzip.generate.recipes import drawn_tensor, given_tensor, random_tensor
+from opzip.convert.recipes import drawn_tensor, given_tensor, random_tensor
 from opzip.tensors import DTYPES, Array, integer_limits, type_name
+from opzip.tolerance.compare import EXACT, Tolerance
 
 Graph = tuple[Sequence[Any], Sequence[Any]]  # its inputs and its outputs
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opzip.generate import driver, planning
 from opzip.generate.job import PRELOAD, Job, SetPlan, WorkerStep
-from opzip.pool import Pool, Task
+from opzip.workers.pool import Pool, Task
 
 
 @dataclass(frozen=True)

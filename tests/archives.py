@@ -9,11 +9,11 @@ import orjson
 from opzip.archive import index
 from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import format_layouts
-from opzip.compare import EXACT, Tolerance
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
 from opzip.tensors import Quantization, as_array, to_raw, type_name
+from opzip.tolerance.compare import EXACT, Tolerance
 
 
 def tensor(name, array, *, const=False, **fields):

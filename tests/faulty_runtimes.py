@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from opzip.litert import LoadedModel
 from opzip.model.read import read_model
 from opzip.model.write import write_model
+from opzip.runtimes.loaded_model import LoadedModel
 
 
 class Right:

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from opzip.archive.index import TensorInfo
-from opzip.compare import EXACT, Tolerance, compare
-from opzip.run.tolerances import tolerance_for
 from opzip.tensors import Quantization, as_array
+from opzip.tolerance.compare import EXACT, Tolerance, compare
+from opzip.tolerance.modes import tolerance_for
 
 NAN, INF, ULP = np.nan, np.inf, 2.0**-23
 WIDE = Tolerance(ulps=1e9, absolute=1e30, steps=100)

@@ -13,10 +13,10 @@ from opzip.coverage.harmless import why_harmless
 from opzip.coverage.registered import registered_operators
 from opzip.coverage.required import read_required
 from opzip.errors import UsageError
-from opzip.litert import LoadedModel
 from opzip.model.graph import Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
+from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import Quantization
 
 SHARED = Path(__file__).parents[2] / "shared"

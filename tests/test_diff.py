@@ -10,12 +10,12 @@ from archives import add_case, make_case, max_pool_case, members_of, operator_ca
 from opzip import cli
 from opzip.archive.diff import model_changes
 from opzip.archive.index import Invocation
-from opzip.compare import Tolerance
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.tensors import Quantization, to_raw
+from opzip.tolerance.compare import Tolerance
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import pytest
 from archives import add_case, max_pool_case, members_of, operator_case, write_archive, write_members
 from export_cases import HOSTILE, copy_case, every_type_cases, resized_case, stateful_case
 
-from opzip.compare import Tolerance
 from opzip.export.names import safe_name
-from opzip.litert import LoadedModel
 from opzip.model.read import read_model
+from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import as_array, from_raw, to_raw
+from opzip.tolerance.compare import Tolerance
 
 
 @pytest.fixture

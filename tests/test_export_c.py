@@ -13,13 +13,13 @@ import pytest
 from archives import add_case, max_pool_case, operator_case, write_archive
 from export_cases import HOSTILE, copy_case, edge_values, every_type_cases, resized_case, stateful_case
 
-from opzip.compare import EXACT, Tolerance, compare
 from opzip.coverage.faults import Fault, with_fault
-from opzip.litert import LoadedModel
 from opzip.model.read import read_model
 from opzip.model.write import write_model
-from opzip.run.tolerances import tolerance_for
+from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import DTYPES, from_raw, to_raw, type_name
+from opzip.tolerance.compare import EXACT, Tolerance, compare
+from opzip.tolerance.modes import tolerance_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wdouble-promotion", "-Wvla"]

@@ -119,7 +119,7 @@ def test_broken_and_duplicate_op_files_are_named(opzip, tmp_path):
 
 
 def test_a_changed_private_api_means_the_plain_route(opzip, tmp_path):
-    (tmp_path / "gone.py").write_text("from opzip.generate import private\nprivate._UPDATE_OP_VERSION = 'renamed'\n")
+    (tmp_path / "gone.py").write_text("from opzip.convert import private\nprivate._UPDATE_OP_VERSION = 'renamed'\n")
     done = opzip(
         "generate", tmp_path, "--zip_to_output=fine.zip", "--op_tests", FAULTY, "--op_tests", tmp_path / "gone.py"
     )

@@ -6,12 +6,12 @@ from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opzip.litert import LoadedModel
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.read import read_model
 from opzip.model.split import Splitter
 from opzip.model.write import write_model
+from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import DTYPES, Quantization, as_array, from_raw, to_raw
 
 OPERATIONS = {"ADD": np.add, "SUB": np.subtract, "MAXIMUM": np.maximum}

@@ -4,7 +4,7 @@ import time
 
 from pebble.pool.process import TaskManager
 
-from opzip.pool import SEVERAL, Lost, Pool, Task, working_on
+from opzip.workers.pool import SEVERAL, Lost, Pool, Task, working_on
 
 
 def halve(together, numbers):

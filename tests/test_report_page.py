@@ -12,10 +12,10 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from opzip.compare import Mismatch
 from opzip.report.changes import compare_runs
 from opzip.report.html import write_html
 from opzip.run.results import Result, Run, rerun_command
+from opzip.tolerance.compare import Mismatch
 
 QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 

@@ -140,7 +140,7 @@ def test_openvino_never_loads_its_telemetry(tmp_path):
     # Stands in for the package that sends, so that even a failure of this test sends nothing.
     (tmp_path / "openvino_telemetry.py").write_text("import os; os._exit(9)")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), "HOME": str(tmp_path / "home")}
-    for module, status in [("openvino", 9), ("opzip.run.runtimes.openvino", 0)]:
+    for module, status in [("openvino", 9), ("opzip.runtimes.openvino", 0)]:
         assert subprocess.run([sys.executable, "-c", f"import {module}"], env=environment).returncode == status
     assert not (tmp_path / "home").exists()
 

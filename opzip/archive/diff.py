@@ -14,9 +14,9 @@ import numpy as np
 from opzip.archive import index
 from opzip.archive.index import Case, CaseInfo, TensorInfo
 from opzip.archive.read import Archive, find_archives
-from opzip.compare import EXACT, Tolerance, compare, widen
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.tensors import INEXACT, Array, Quantization, type_name
+from opzip.tolerance.compare import EXACT, Tolerance, compare, widen
 
 # Each kind of change, and how a count of cases with it reads.
 KINDS = {

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from opzip.compare import Tolerance
 from opzip.model.graph import Model
 from opzip.tensors import Array, Quantization
+from opzip.tolerance.compare import Tolerance
 
 FORMAT_VERSION = 1
 INDEX, MANIFEST = "index.json", "manifest.txt"

@@ -7,8 +7,8 @@ from typing import Any
 
 from opzip.cases.grid import OMITTED, Grids, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
-from opzip.compare import Tolerance
 from opzip.errors import UsageError, did_you_mean
+from opzip.tolerance.compare import Tolerance
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from absl import flags
 
 from opzip.errors import UsageError
-from opzip.shards import Shard
+from opzip.workers.shards import Shard
 
 
 def define_jobs(values: flags.FlagValues) -> None:

@@ -36,7 +36,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.coverage.survey import survey
     from opzip.coverage.trials import play_faults
     from opzip.files import write_whole
-    from opzip.pool import Pool
+    from opzip.workers.pool import Pool
 
     if not arguments:
         raise UsageError(f"Name a zip or a folder of zips. Usage: {USAGE}")

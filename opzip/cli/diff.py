@@ -23,7 +23,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
 
     from opzip.archive.diff import HARMLESS, KINDS, diff_archives
     from opzip.report.terminal import printable
-    from opzip.run.tolerances import tolerance_for
+    from opzip.tolerance.modes import tolerance_for
 
     def tally(counts: Counter[str]) -> str:
         return ", ".join(f"{counts[kind]:,} {words}" for kind, words in KINDS.items() if counts[kind])

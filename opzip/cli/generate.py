@@ -54,9 +54,9 @@ def define_op_tests(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
-    from opzip.cluster import open_pool
     from opzip.generate import driver, planning, summary
     from opzip.generate.job import PRELOAD, Job
+    from opzip.workers.cluster import open_pool
 
     start = time.monotonic()
     names = _set_names(values)

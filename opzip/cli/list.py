@@ -18,7 +18,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.generate import planning
     from opzip.generate.job import PRELOAD, Job
-    from opzip.pool import Pool
+    from opzip.workers.pool import Pool
 
     job = Job(planning.read_op_files(values.op_tests), {"no_tests_limit": values.no_tests_limit})
     with Pool(1, PRELOAD) as pool:

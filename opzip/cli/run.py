@@ -69,7 +69,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.run.known_failures import KnownFailures
     from opzip.run.outputs import check_destinations
     from opzip.run.results import Run
-    from opzip.run.select import flags_of, select_runtimes
+    from opzip.runtimes.registry import flags_of, select_runtimes
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # runtimes print anything
 

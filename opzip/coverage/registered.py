@@ -1,9 +1,9 @@
 """Asks the installed LiteRT which builtin operators it has kernels for."""
 
-from opzip.litert import LoadedModel
 from opzip.model.graph import Model, Operator, Subgraph
 from opzip.model.options import BUILTIN_CODES
 from opzip.model.write import write_model
+from opzip.runtimes.loaded_model import LoadedModel
 
 _HIGHEST_FIRST_VERSION = 3  # BROADCAST_TO, for one, starts at 2
 _NO_SUCH_VERSION = 9999

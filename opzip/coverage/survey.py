@@ -13,7 +13,7 @@ from opzip.coverage.faults import Fault, faults_of
 from opzip.errors import UsageError
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
 from opzip.model.options import Options
-from opzip.pool import Lost, Pool, Task, working_on
+from opzip.workers.pool import Lost, Pool, Task, working_on
 
 _CASES_PER_TASK = 256
 _SECONDS_PER_MODEL = 120

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from opzip.archive.index import Case
 from opzip.archive.read import open_archive
-from opzip.compare import compare
 from opzip.coverage.faults import Fault, with_fault
 from opzip.coverage.survey import Candidate
-from opzip.litert import Kernels, LoadedModel
 from opzip.model.write import write_model
-from opzip.pool import Lost, Pool, Task, working_on
 from opzip.progress import Progress
-from opzip.run.tolerances import tolerance_for
+from opzip.runtimes.loaded_model import Kernels, LoadedModel
+from opzip.tolerance.compare import compare
+from opzip.tolerance.modes import tolerance_for
+from opzip.workers.pool import Lost, Pool, Task, working_on
 
 WRONG_VALUES, WRONG_SHAPE, REFUSAL, CRASH = CATCHES = "wrong values", "wrong shape", "refusal", "crash or hang"
 _PASSES, _UNUSABLE = "passes", "fails without the fault"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from opzip.archive.index import Case
-from opzip.compare import Tolerance
-from opzip.run.tolerances import tolerance_for
 from opzip.tensors import DTYPES
+from opzip.tolerance.compare import Tolerance
+from opzip.tolerance.modes import tolerance_for
 
 
 @dataclass(frozen=True, slots=True)

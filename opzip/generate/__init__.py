@@ -1,1 +1,1 @@
-"""Turns grid points into confirmed cases. The only package that imports TensorFlow."""
+"""Turns grid points into confirmed cases, and packs them."""

@@ -7,8 +7,8 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
+from opzip.convert import private
 from opzip.errors import UsageError, did_you_mean
-from opzip.generate import private
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
 from opzip.model.read import read_versions

@@ -7,14 +7,14 @@ from dataclasses import replace
 import tensorflow as tf
 
 from opzip.cases.declaration import Declaration
-from opzip.generate import batched
+from opzip.convert import batched
+from opzip.convert.graphs import CaseGraph
+from opzip.convert.settings import ConverterFailure, Settings
 from opzip.generate.case import Draft
-from opzip.generate.graphs import CaseGraph
 from opzip.generate.job import Job, Outcome, Point
 from opzip.generate.loader import call_set, explain
 from opzip.generate.logs import steady
-from opzip.generate.settings import ConverterFailure, Settings
-from opzip.pool import SEVERAL, take_log, working_on
+from opzip.workers.pool import SEVERAL, take_log, working_on
 
 _BATCH_BYTES = 8 << 20  # of tensors; their text takes several times that
 _TF_FAILURES = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)

@@ -8,10 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from opzip.archive.index import Invocation
-from opzip.compare import EPSILON, EXACT, Tolerance
 from opzip.generate import operator_classes as classes
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.tensors import DTYPES, INEXACT, Array, type_name
+from opzip.tolerance.compare import EPSILON, EXACT, Tolerance
 
 _LOOP_ALLOWANCE = 8  # how many times a loop's roundings are counted
 _DEEP_SUM = 64

@@ -14,20 +14,20 @@ from opzip.cases.data import seed_streams
 from opzip.cases.declaration import Claims, Declaration
 from opzip.cases.grid import Parameters, fresh_copy
 from opzip.cases.labels import describe_point
+from opzip.convert import batched
+from opzip.convert.functions import graph_text
+from opzip.convert.graphs import CaseGraph, build_case_graph
+from opzip.convert.plain import convert_plain, convert_saved_model
+from opzip.convert.settings import Converted, Settings
 from opzip.errors import UsageError
-from opzip.generate import batched
 from opzip.generate.bounds import derive_tolerances
 from opzip.generate.confirm import Bench, Verdict, disagreement, judge, judge_quantized, outputs_of
 from opzip.generate.crosscheck import is_quantized
 from opzip.generate.direct import DirectCase, build_direct, judge_direct
 from opzip.generate.flaws import find_flaws
-from opzip.generate.functions import graph_text
-from opzip.generate.graphs import CaseGraph, build_case_graph
 from opzip.generate.job import Job, Outcome, Point
-from opzip.generate.plain import convert_plain, convert_saved_model
-from opzip.generate.settings import Converted, Settings
 from opzip.model.graph import Model
-from opzip.run.runtimes.litert import resolve_registerer
+from opzip.runtimes.litert import resolve_registerer
 from opzip.tensors import as_array, to_raw, type_name
 from opzip.versions import cpu_kind
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from opzip.archive.index import Confirmation, Invocation
 from opzip.cases.declaration import Claims
-from opzip.compare import Tolerance, compare
+from opzip.convert.settings import Converted
 from opzip.generate import crosscheck
 from opzip.generate.bounds import derive_tolerances
-from opzip.generate.settings import Converted
-from opzip.litert import Kernels, LoadedModel, lacks_kernel
 from opzip.model.graph import Model
+from opzip.runtimes.loaded_model import Kernels, LoadedModel, lacks_kernel
 from opzip.tensors import Array
+from opzip.tolerance.compare import Tolerance, compare
 
 AGREES = "agrees"
 _KERNELS: tuple[Kernels, ...] = ("reference", "optimized")

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from opzip.archive.index import Invocation
-from opzip.compare import Tolerance, compare
 from opzip.generate.bounds import derive_tolerances, is_hybrid, own_steps
-from opzip.litert import LoadedModel
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.write import write_model
+from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import DTYPES, Array, as_array, integer_limits, to_raw
+from opzip.tolerance.compare import Tolerance, compare
 
 _TIE_MARGIN = 0.02  # in steps
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from opzip.archive.index import Invocation
 from opzip.cases.direct import DirectModel, Fit, Operand, Raw
-from opzip.compare import compare, widen
 from opzip.errors import UsageError
 from opzip.generate.assemble import build_model, model_inputs, write_versioned
 from opzip.generate.bounds import derive_tolerances
@@ -16,6 +15,7 @@ from opzip.generate.confirm import Bench, Trial, Verdict, judge, outputs_of
 from opzip.generate.crosscheck import steps_mismatch
 from opzip.model.graph import Model
 from opzip.tensors import INEXACT, INTEGERS, Array, Quantization, as_array, integer_limits, to_raw
+from opzip.tolerance.compare import compare, widen
 
 
 @dataclass(frozen=True)

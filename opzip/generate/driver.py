@@ -17,10 +17,10 @@ from opzip.generate.job import Job, Outcome, Point, SetPlan, WorkerStep
 from opzip.generate.logs import steady
 from opzip.generate.pages import render
 from opzip.generate.tally import Tally
-from opzip.pool import Lost, Pool, Task
 from opzip.progress import Progress
-from opzip.shards import Shard
 from opzip.versions import tool_versions
+from opzip.workers.pool import Lost, Pool, Task
+from opzip.workers.shards import Shard
 
 _LARGEST_BATCH = 512
 _SMALLEST_BATCH = 48  # fewer cases are not worth another call of the converter

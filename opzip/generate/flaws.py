@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from opzip.cases.declaration import Claims
-from opzip.compare import Tolerance
 from opzip.generate.confirm import Verdict
 from opzip.tensors import Array
+from opzip.tolerance.compare import Tolerance
 
 # A hundredth of upstream's tolerance.
 _WIDEST_RELATIVE, _WIDEST_ABSOLUTE = 1e-4, 1e-6

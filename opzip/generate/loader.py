@@ -16,10 +16,10 @@ from opzip.cases.data import seed_streams
 from opzip.cases.declaration import Declaration
 from opzip.cases.options import Options
 from opzip.cases.registry import SETS
+from opzip.convert.aliases import install_aliases
+from opzip.convert.plain import convert_saved_model
 from opzip.errors import UsageError
-from opzip.generate.aliases import install_aliases
 from opzip.generate.job import Job
-from opzip.generate.plain import convert_saved_model
 
 _CATALOGUE_FOLDER = str(Path(op_tests.__file__).parent)
 _op_files: set[str] = set()

@@ -9,7 +9,7 @@ from typing import Any
 from opzip.errors import UsageError, did_you_mean
 from opzip.generate.job import Catalogue, Job, SetPlan, WorkerStep
 from opzip.generate.logs import steady
-from opzip.pool import Lost, Pool, Task
+from opzip.workers.pool import Lost, Pool, Task
 
 _PLANNING_SECONDS = 300
 _SETS_PER_TASK = 24

@@ -1,6 +1,6 @@
 """The steps that run in a worker: finding the sets, naming their points, and making their cases."""
 
-import opzip.generate.startup  # noqa: F401  # isort: skip  # before anything else imports TensorFlow
+import opzip.convert.startup  # noqa: F401  # isort: skip  # before anything else imports TensorFlow
 
 import gc
 import inspect
@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from opzip.cases.declaration import Declaration
 from opzip.cases.labels import Namer
 from opzip.cases.registry import SETS
+from opzip.convert import canary
+from opzip.convert.oracle import forget_kernels
 from opzip.errors import UsageError
-from opzip.generate import canary
 from opzip.generate.batch import Batch
 from opzip.generate.job import Catalogue, Job, Outcome, Point, SetPlan
 from opzip.generate.loader import call_set, explain, load_sets
-from opzip.generate.oracle import forget_kernels
-from opzip.pool import working_on
+from opzip.workers.pool import working_on
 
 POINT_LIMIT = 100_000
 

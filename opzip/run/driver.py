@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opzip.archive.read import Archive, find_archives, open_archive
-from opzip.cluster import open_pool
 from opzip.errors import UsageError
-from opzip.pool import Lost, Pool, Task
 from opzip.run import judge
 from opzip.run.results import Result, Run
-from opzip.run.runtimes import RuntimeSpec
-from opzip.shards import Shard
+from opzip.runtimes import RuntimeSpec
+from opzip.workers.cluster import open_pool
+from opzip.workers.pool import Lost, Pool, Task
+from opzip.workers.shards import Shard
 
 Selection = list[tuple[Path, int]]  # each case's archive, and its position there
 

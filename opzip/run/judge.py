@@ -12,14 +12,14 @@ from typing import Any
 
 from opzip.archive.index import Case, CaseInfo, operators_of, presumed_under_test
 from opzip.archive.read import open_archive
-from opzip.compare import compare
 from opzip.errors import UsageError
 from opzip.model.graph import Model
-from opzip.pool import take_log, working_on
 from opzip.run.results import Result
-from opzip.run.runtimes import Runtime, RuntimeSpec, Verdict
-from opzip.run.tolerances import tolerance_for
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict
 from opzip.tensors import DTYPES
+from opzip.tolerance.compare import compare
+from opzip.tolerance.modes import tolerance_for
+from opzip.workers.pool import take_log, working_on
 
 SETUP_SECONDS = 300  # for what is not the runtime's work on a case
 EXTRAS = {"tflm": "tflite_micro", "openvino": "openvino", "opencv": "cv2"}  # and the module that each installs

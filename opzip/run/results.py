@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from opzip.compare import Mismatch
 from opzip.errors import UsageError
 from opzip.files import write_whole
+from opzip.tolerance.compare import Mismatch
 
 FORMAT_VERSION = 1
 STATUSES = ("pass", "wrong", "unsupported", "not_delegated", "error", "crash", "timeout")

@@ -8,11 +8,11 @@ import tensorflow as tf
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Grids, Parameters
 from opzip.cases.options import Options
-from opzip.generate import batched
-from opzip.generate.graphs import build_case_graph
-from opzip.generate.plain import convert_plain, convert_saved_model
-from opzip.generate.recipes import given_tensor
-from opzip.generate.settings import Settings
+from opzip.convert import batched
+from opzip.convert.graphs import build_case_graph
+from opzip.convert.plain import convert_plain, convert_saved_model
+from opzip.convert.recipes import given_tensor
+from opzip.convert.settings import Settings
 
 
 def why_batching_fails() -> str | None:

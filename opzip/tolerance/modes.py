@@ -7,8 +7,8 @@ import numpy as np
 
 from opzip.archive.index import TensorInfo
 from opzip.archive.layouts import is_read_dequantized
-from opzip.compare import EPSILON, EXACT, Tolerance, widen
 from opzip.tensors import INEXACT, Array
+from opzip.tolerance.compare import EPSILON, EXACT, Tolerance, widen
 
 _HALF_ULPS = 4
 _SMALLEST_NORMAL_HALF = 2.0**-14

@@ -8,7 +8,7 @@ import numpy as np
 
 from opzip.archive.index import Case
 from opzip.errors import UsageError
-from opzip.run.runtimes import Runtime, RuntimeSpec, Verdict, import_object
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict, import_object
 from opzip.tensors import Array, as_array, type_name
 
 

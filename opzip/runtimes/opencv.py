@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from opzip.archive.index import Case
-from opzip.compare import compare, widen
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
-from opzip.run.tolerances import tolerance_for
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
 from opzip.tensors import Array, type_name
+from opzip.tolerance.compare import compare, widen
+from opzip.tolerance.modes import tolerance_for
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
 _BROADCASTING = re.compile(

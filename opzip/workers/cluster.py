@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from opzip.errors import UsageError
-from opzip.pool import Pool, Task
 from opzip.versions import tool_versions
+from opzip.workers.pool import Pool, Task
 
 _pools: dict[str, Pool] = {}  # on a Dask worker: one for each client
 _pools_lock = threading.Lock()

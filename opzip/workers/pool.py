@@ -21,7 +21,7 @@ from typing import Any, Self
 
 import pebble
 
-from opzip.processes import start_processes
+from opzip.workers.processes import start_processes
 
 SEVERAL = -1  # the blame for work on many items at once, which is found by bisection
 _RESULT_BYTES_PER_TASK = 32 << 20

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opzip.generate import private
+from opzip.convert import private
 
 _kernels = functools.cache(private.Kernels)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opzip.errors import UsageError, did_you_mean
-from opzip.run.runtimes import RuntimeSpec
+from opzip.runtimes import RuntimeSpec
 
 ENTRY_POINTS = "opzip.runtimes"
 BUILT_IN = {

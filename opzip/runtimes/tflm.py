@@ -10,7 +10,7 @@ import numpy as np
 import tflite_micro
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, load_registerer, refuse_types
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, load_registerer, refuse_types
 from opzip.tensors import DTYPES, Array
 
 _LACKING = frozenset({"string", "int4", "bfloat16"})

@@ -17,9 +17,9 @@ import orjson
 from opzip.archive.index import Case, TensorInfo
 from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
-from opzip.pool import describe_exit
-from opzip.run.runtimes import Runtime, RuntimeSpec, Verdict
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict
 from opzip.tensors import Array, from_raw, to_raw
+from opzip.workers.pool import describe_exit
 
 PROTOCOL_VERSION = 1
 UNSUPPORTED_STATUS = 77

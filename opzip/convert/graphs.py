@@ -13,10 +13,10 @@ from opzip.archive.index import Invocation
 from opzip.cases.data import create_tensor_data
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters
+from opzip.convert import private
+from opzip.convert.oracle import Session
+from opzip.convert.recipes import Recipe, take_recipes
 from opzip.errors import UsageError
-from opzip.generate import private
-from opzip.generate.oracle import Session
-from opzip.generate.recipes import Recipe, take_recipes
 from opzip.tensors import FLOATS, Array, as_array, to_raw, type_name
 
 _UNIFORM_CALIBRATION_SAMPLES = 100

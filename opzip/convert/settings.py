@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from opzip.cases.options import ExtraConvertOptions, Options
-from opzip.generate import private
+from opzip.convert import private
 from opzip.model.graph import Model
 from opzip.tensors import type_name
 

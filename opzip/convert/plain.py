@@ -12,9 +12,9 @@ from opzip.archive.index import keys_in_order
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
-from opzip.generate import private
-from opzip.generate.graphs import CaseGraph
-from opzip.generate.settings import Converted, ConverterFailure, Settings
+from opzip.convert import private
+from opzip.convert.graphs import CaseGraph
+from opzip.convert.settings import Converted, ConverterFailure, Settings
 from opzip.model.graph import SIGNATURE_KEY, Model
 from opzip.model.read import read_model
 from opzip.model.split import Splitter

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opzip.archive.index import Case
-from opzip.run.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
 from opzip.tensors import DTYPES, Array, from_raw, to_raw
 
 # Importing OpenVINO imports its model converter, which reports that to Intel unless the user has opted out. The

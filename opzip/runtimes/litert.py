@@ -9,9 +9,9 @@ from ai_edge_litert.interpreter import load_delegate
 
 from opzip.archive.index import Case
 from opzip.errors import UsageError
-from opzip.litert import Kernels, LoadedModel, Registerer, lacks_kernel
 from opzip.model.graph import Subgraph
-from opzip.run.runtimes import Runtime, RuntimeSpec, Verdict, import_object, load_registerer
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict, import_object, load_registerer
+from opzip.runtimes.loaded_model import Kernels, LoadedModel, Registerer, lacks_kernel
 from opzip.tensors import Array
 
 

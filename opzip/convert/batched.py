@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from opzip.generate import private
+from opzip.convert import private
+from opzip.convert.functions import rename_functions
+from opzip.convert.graphs import CaseGraph
+from opzip.convert.settings import Converted, ConverterFailure, Settings
 from opzip.generate.assemble import UNSET_VERSION, write_versioned
-from opzip.generate.functions import rename_functions
-from opzip.generate.graphs import CaseGraph
-from opzip.generate.settings import Converted, ConverterFailure, Settings
 from opzip.model.ends import with_integer_ends
 from opzip.model.graph import Model
 from opzip.model.read import read_model

@@ -1,0 +1,1 @@
+"""What passes: the one comparison for generating, running and exporting."""

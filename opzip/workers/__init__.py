@@ -1,0 +1,1 @@
+"""The pool of worker processes, on this machine or a cluster."""
