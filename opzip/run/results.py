@@ -35,6 +35,7 @@ class Result:
     invocation: int = 0  # the failing one, from 0
     mismatch: Mismatch | None = None
     known: str | None = None  # the reason in the known-failures file, also on an unexpected pass
+    unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
 
 
 @dataclass(frozen=True)
