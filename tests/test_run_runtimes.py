@@ -16,7 +16,7 @@ from archives import add_case, make_case, max_pool_case, operator_case, running_
 from opzip.cli import main
 from opzip.model.graph import Operator, Subgraph
 from opzip.model.options import Options
-from opzip.run.judge import EXTRAS
+from opzip.runtimes.registry import BUILT_IN
 from opzip.tensors import Quantization, as_array
 
 
@@ -31,7 +31,7 @@ def statuses(folder, cases, *flags):
 
 
 def needs(runtime):
-    if runtime in EXTRAS and not importlib.util.find_spec(EXTRAS[runtime]):
+    if BUILT_IN[runtime].extra and not importlib.util.find_spec(BUILT_IN[runtime].package):
         pytest.skip(f"needs the extra {runtime}")
 
 

@@ -27,7 +27,7 @@ from opzip.generate.direct import DirectCase, build_direct, judge_direct
 from opzip.generate.flaws import find_flaws
 from opzip.generate.job import Job, Outcome, Point
 from opzip.model.graph import Model
-from opzip.runtimes.litert import resolve_registerer
+from opzip.runtimes.user_code import resolve_registerer
 from opzip.tensors import as_array, to_raw, type_name
 from opzip.versions import cpu_kind
 

@@ -1,6 +1,5 @@
 """What a worker does: runs cases on a runtime and gives each its verdict."""
 
-import contextlib
 import ctypes
 import functools
 import importlib
@@ -15,14 +14,13 @@ from opzip.archive.read import open_archive
 from opzip.errors import UsageError
 from opzip.model.graph import Model
 from opzip.run.results import Result
-from opzip.runtimes import Runtime, RuntimeSpec, Verdict
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import DTYPES
 from opzip.tolerance.compare import compare
 from opzip.tolerance.modes import tolerance_for
 from opzip.workers.pool import take_log, working_on
 
 SETUP_SECONDS = 300  # for what is not the runtime's work on a case
-EXTRAS = {"tflm": "tflite_micro", "openvino": "openvino", "opencv": "cv2"}  # and the module that each installs
 # The operand that holds the data, where it is not the first.
 _DATA_OPERAND = {
     **dict.fromkeys(("SPLIT", "SELECT", "SELECT_V2", "FILL", "EMBEDDING_LOOKUP", "SCATTER_ND", "IF"), 1),
@@ -46,10 +44,10 @@ def set_up(spec: RuntimeSpec) -> Runtime:
     try:
         adapter = importlib.import_module(spec.module).Adapter
     except ImportError as error:
-        if spec.kind not in EXTRAS:
+        if not spec.extra:
             raise
         raise UsageError(
-            f"The runtime {spec.name} needs its extra ({error}). In opzip's folder: pip install '.[{spec.kind}]'"
+            f"The runtime {spec.name} needs its extra ({error}). In opzip's folder: pip install '.[{spec.extra}]'"
         ) from None
     runtime: Runtime = adapter(spec)
     return runtime
@@ -68,16 +66,7 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
     for number, position in enumerate(positions):
         case = archive.load(archive.case(position))
         working_on(number)
-        try:
-            verdict = _judge(runtime, case, job.tolerance)
-        except Verdict as ruling:
-            verdict = {"status": ruling.status, "message": ruling.message}
-        except UsageError:
-            raise
-        except Exception as error:
-            log = _printed()
-            explained = runtime.explain(error, log)
-            verdict = {"status": explained.status, "message": explained.message, "log": log}
+        verdict = _judge(runtime, case, job.tolerance)
         _allow_setup_time()
         if (log := _printed()) and verdict["status"] != "pass":
             verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()
@@ -101,16 +90,33 @@ def result_of(job: Job, info: CaseInfo, model: Model, **verdict: Any) -> Result:
 
 
 def _judge(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
+    accepted, earlier_log = False, ""
+    try:
+        runtime.load(Workload.of(case))
+        accepted, earlier_log = True, _printed()
+        verdict = _invoke_and_compare(runtime, case, mode)
+    except Verdict as ruling:
+        verdict = {"status": ruling.status, "message": ruling.message}
+    except Exception as error:
+        log = _printed()
+        explained = runtime.explain(error, log, accepted=accepted)
+        verdict, earlier_log = {"status": explained.status, "message": explained.message}, f"{earlier_log}\n{log}"
+    runtime.close()
+    return verdict if verdict["status"] == "pass" else {**verdict, "log": earlier_log.strip()}
+
+
+def _invoke_and_compare(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
     info = case.info
-    # Closing frees the model now, so that a crash in its destructor is blamed on this case.
-    with contextlib.closing(runtime.run(case)) as produced:  # type: ignore[type-var]
-        for number, (invocation, outputs) in enumerate(zip(case.invocations, produced, strict=True)):
-            if len(outputs) != len(info.outputs):
-                raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(info.outputs)}")
-            for tensor, expected, actual in zip(info.outputs, invocation.outputs, outputs, strict=True):
-                if mismatch := compare(expected, actual, tolerance_for(mode, info.label, tensor, expected)):
-                    where = {"output": tensor.name, "invocation": number}
-                    return {"status": "wrong", "message": mismatch.message, "mismatch": mismatch, **where}
+    for number, invocation in enumerate(case.invocations):
+        outputs = runtime.invoke(invocation.inputs)
+        if len(outputs) != len(info.outputs):
+            raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(info.outputs)}")
+        for tensor, expected, actual in zip(info.outputs, invocation.outputs, outputs, strict=True):
+            if mismatch := compare(expected, actual, tolerance_for(mode, info.label, tensor, expected)):
+                where = {"output": tensor.name, "invocation": number}
+                return {"status": "wrong", "message": mismatch.message, "mismatch": mismatch, **where}
+    if runtime.reservation:
+        raise runtime.reservation
     return {"status": "pass"}
 
 

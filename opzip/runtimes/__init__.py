@@ -1,21 +1,18 @@
 """What a runtime is to opzip. Each kind has a module here with a class `Adapter`, which only workers import."""
 
-import ctypes
-import importlib
-import os
+import abc
 import re
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import traceback
+from dataclasses import dataclass, replace
+from typing import Self
 
-from opzip.archive.index import Case
-from opzip.errors import UsageError
+from opzip.archive.index import Case, TensorInfo
+from opzip.model.graph import Model
 from opzip.tensors import Array
 
 # How runtimes word the refusal of an operator, a type or an option.
 REFUSAL = r"not (\w+ )?(support|implement)|n't (\w+ )?support|unsupported|unimplemented|only support|support\w* only"
+_A_TYPE = r"type|\b(kTfLite)?(u?int|b?float|complex)\d*\b|\bbool\b|\bstring\b"
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,9 @@ class RuntimeSpec:
     name: str
     kind: str  # the module here
     target: str = ""  # LiteRT's kernels, a plug-in's MODULE:CLASS, or a command line
+    package: str = ""  # the runtime's own, by the name that is imported
+    extra: str = ""  # the one that installs that package
+    takes_registerers: bool = False
     delegate: str | None = None
     delegate_options: tuple[tuple[str, str], ...] = ()
     registerers: tuple[str, ...] = ()
@@ -36,6 +36,27 @@ class RuntimeSpec:
         return f"{__name__}.{self.kind}"
 
 
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """All that an adapter sees of a case: no expected value, and no tolerance, which is derived from them."""
+
+    label: str
+    content: bytes  # the .tflite file
+    model: Model
+    operators: tuple[str, ...]
+    under_test: tuple[str, ...]
+    inputs: tuple[TensorInfo, ...]  # in the model's order and with their shapes at run time, as are the outputs
+    outputs: tuple[TensorInfo, ...]
+    feeds: list[list[Array]]  # the inputs of each invocation
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        info = case.info
+        outputs = tuple(replace(tensor, tolerance=None) for tensor in info.outputs)
+        feeds = [invocation.inputs for invocation in case.invocations]
+        return cls(info.label, case.content, case.model, info.operators, info.under_test, info.inputs, outputs, feeds)
+
+
 class Verdict(Exception):
     """Ends a case with a status that the adapter is sure of."""
 
@@ -44,48 +65,67 @@ class Verdict(Exception):
         self.status, self.message = status, message
 
 
-class Runtime:
-    """Setting one up raises UsageError if it cannot work at all."""
+class RuntimeFailure(Exception):
+    """Stands for the exception of a runtime that reports a failure by a status."""
+
+
+class Runtime(abc.ABC):
+    """For each case: `load`, `invoke` for each invocation, then `close`, also after a failure.
+
+    Setting one up raises UsageError if it cannot work at all.
+    """
 
     version = ""
     refusal = re.compile(REFUSAL, re.IGNORECASE)
+    reservation: Verdict | None = None  # set by `load`: what the case gets in place of a pass
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        """The outputs of each invocation in turn, in the model's order, from one loaded model."""
-        raise NotImplementedError
+    def __init__(self, spec: RuntimeSpec) -> None:
+        self.spec = spec
 
-    def explain(self, error: BaseException, log: str) -> Verdict:
-        """What an exception from `run` amounts to, given what the runtime printed."""
-        message = str(error).strip() or type(error).__name__
-        return Verdict("unsupported" if self.refusal.search(f"{message}\n{log}") else "error", message)
+    @abc.abstractmethod
+    def load(self, workload: Workload) -> None:
+        """Has the runtime accept the model and prepare it."""
+
+    @abc.abstractmethod
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        """The outputs in the model's order. State carries over to the next call."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Frees the model now, so that a crash in its destructor is blamed on this case."""
+
+    def explain(self, error: Exception, log: str, *, accepted: bool) -> Verdict:
+        """What an exception amounts to. `accepted` says that `load` returned, and `log` is what the step printed."""
+        if not (isinstance(error, RuntimeFailure) or _comes_from(error, self.spec.package)):
+            traceback.print_exception(error)
+            return Verdict("error", f"opzip failed: {type(error).__name__}: {error}")
+        reason = self.reason(str(error).strip() or type(error).__name__, log)
+        refused = self.refuses_late(reason) if accepted else self.refusal.search(reason)
+        return Verdict("unsupported" if refused else "error", reason)
+
+    def reason(self, message: str, log: str) -> str:
+        """The runtime's own account of a failure. Anything may be in a log, so by default none of it counts."""
+        return message
+
+    def refuses_late(self, reason: str) -> bool:
+        """Whether a failure of `invoke` is a refusal that this runtime had no earlier chance to make."""
+        return False
 
 
-def refuse_types(case: Case, lacking: frozenset[str], interface: str) -> None:
-    for tensor in case.info.inputs + case.info.outputs:
+def _comes_from(error: Exception, package: str) -> bool:
+    """Whether the package raised it: by the exception's class for native code, or else by the innermost frame."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    modules = type(error).__module__, frame.f_globals.get("__name__", "")
+    return package in (module.partition(".")[0] for module in modules)
+
+
+def refuses_a_type(reason: str) -> bool:
+    """Whether one line both refuses and speaks of a type."""
+    lines = reason.splitlines()
+    return any(all(re.search(pattern, line, re.IGNORECASE) for pattern in (REFUSAL, _A_TYPE)) for line in lines)
+
+
+def refuse_types(workload: Workload, lacking: frozenset[str], interface: str) -> None:
+    for tensor in workload.inputs + workload.outputs:
         if tensor.dtype in lacking:
             raise Verdict("unsupported", f"{interface} has no {tensor.dtype} inputs or outputs")
-
-
-def import_object(reference: str, folder: str) -> Any:
-    """The object that MODULE:NAME or FILE.py:NAME names. Modules are also looked for in `folder`."""
-    module, _, name = reference.rpartition(":")
-    if module.endswith(".py"):
-        path = Path(folder, module)
-        folder, module = str(path.parent), path.stem
-    sys.path.insert(0, folder)
-    try:
-        return getattr(importlib.import_module(module), name)
-    except Exception as error:
-        raise UsageError(f"Cannot load {reference}: {type(error).__name__}: {error}") from None
-
-
-def load_registerer(reference: str, folder: str) -> str:
-    """Loads LIBRARY:SYMBOL where an interpreter finds the symbol by its name, which is returned."""
-    library, _, symbol = reference.rpartition(":")
-    try:
-        getattr(ctypes.CDLL(str(Path(folder, library)), os.RTLD_GLOBAL), symbol)
-    except (OSError, AttributeError) as error:
-        raise UsageError(
-            f'Cannot load {reference}: {error}. Give a shared library and an extern "C" function in it.'
-        ) from None
-    return symbol

@@ -14,10 +14,10 @@ from typing import Any
 
 import orjson
 
-from opzip.archive.index import Case, TensorInfo
+from opzip.archive.index import TensorInfo
 from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
-from opzip.runtimes import Runtime, RuntimeSpec, Verdict
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import Array, from_raw, to_raw
 from opzip.workers.pool import describe_exit
 
@@ -33,27 +33,36 @@ class _Exit(Exception):
 
 class Adapter(Runtime):
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
+        self._results: Iterator[list[Array]] = iter(())
+        self._case_folder = contextlib.ExitStack()
         self._words, self._timeout = shlex.split(spec.target), spec.timeout
         self._folder = spec.folder if os.path.isdir(spec.folder) else "."  # a cluster's workers may lack it
         program = self._words[0]
         if not shutil.which(os.path.join(self._folder, program) if os.sep in program else program):
             raise UsageError(f"--command: {program} is not an executable file or a program on the PATH.")
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-            folder = Path(name)
-            _write_case(folder, case)
-            if status := self._call([word.replace("{dir}", name) for word in self._words]):
-                raise _Exit(status)
-            for number, invocation in enumerate(case.invocations):
-                yield [
-                    _read_output(folder, _file_stem("output", position, number), tensor.dtype, expected.shape)
-                    for position, (tensor, expected) in enumerate(
-                        zip(case.info.outputs, invocation.outputs, strict=True)
-                    )
-                ]
+    def load(self, workload: Workload) -> None:
+        """One run of the program does every invocation."""
+        name = self._case_folder.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        _write_case(Path(name), workload)
+        if status := self._call([word.replace("{dir}", name) for word in self._words]):
+            raise _Exit(status)
+        self._results = (
+            [
+                _read_output(Path(name), _file_stem("output", position, number), tensor.dtype, tensor.shape)
+                for position, tensor in enumerate(workload.outputs)
+            ]
+            for number in range(len(workload.feeds))
+        )
 
-    def explain(self, error: BaseException, log: str) -> Verdict:
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        return next(self._results)
+
+    def close(self) -> None:
+        self._case_folder.close()
+
+    def explain(self, error: Exception, log: str, *, accepted: bool) -> Verdict:
         if not isinstance(error, _Exit):
             return Verdict("error", str(error))
         status, last_line = error.args[0], log.rpartition("\n")[2]
@@ -91,22 +100,22 @@ def _file_stem(side: str, position: int, invocation: int) -> str:
     return f"{side}_{position}.{invocation}" if invocation else f"{side}_{position}"
 
 
-def _write_case(folder: Path, case: Case) -> None:
+def _write_case(folder: Path, workload: Workload) -> None:
     def described(tensors: tuple[TensorInfo, ...]) -> list[dict[str, Any]]:
         return [{"name": t.name, "dtype": t.dtype, "shape": t.shape, "quantization": t.quantization} for t in tensors]
 
     description = {
         "protocol_version": PROTOCOL_VERSION,
-        "label": case.info.label,
-        "operators": case.info.operators,
-        "invocations": len(case.invocations),
-        "inputs": described(case.info.inputs),
-        "outputs": described(case.info.outputs),
+        "label": workload.label,
+        "operators": workload.operators,
+        "invocations": len(workload.feeds),
+        "inputs": described(workload.inputs),
+        "outputs": described(workload.outputs),
     }
     (folder / "case.json").write_bytes(orjson.dumps(description, option=orjson.OPT_APPEND_NEWLINE))
-    (folder / "model.tflite").write_bytes(case.content)
-    for number, invocation in enumerate(case.invocations):
-        for position, array in enumerate(invocation.inputs):
+    (folder / "model.tflite").write_bytes(workload.content)
+    for number, inputs in enumerate(workload.feeds):
+        for position, array in enumerate(inputs):
             (folder / f"{_file_stem('input', position, number)}.bin").write_bytes(to_raw(array))
 
 

@@ -1,70 +1,74 @@
 """LiteRT's interpreter, with its own kernels or a delegate."""
 
 import importlib.metadata
-from collections.abc import Iterator
+import re
 from pathlib import Path
 from typing import Any, cast
 
 from ai_edge_litert.interpreter import load_delegate
 
-from opzip.archive.index import Case
 from opzip.errors import UsageError
 from opzip.model.graph import Subgraph
-from opzip.runtimes import Runtime, RuntimeSpec, Verdict, import_object, load_registerer
-from opzip.runtimes.loaded_model import Kernels, LoadedModel, Registerer, lacks_kernel
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload, refuses_a_type
+from opzip.runtimes.loaded_model import NO_KERNEL, Kernels, LoadedModel
+from opzip.runtimes.user_code import resolve_registerer
 from opzip.tensors import Array
 
 
 class Adapter(Runtime):
+    refusal = re.compile("|".join([REFUSAL, *map(re.escape, NO_KERNEL)]), re.IGNORECASE)
+
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
         self._kernels = cast(Kernels, spec.target)
         self._registerers = [resolve_registerer(reference, spec.folder) for reference in spec.registerers]
-        self._spec = spec
+        self._delegating = bool(spec.delegate) or self._kernels == "xnnpack"
+        self._loaded: LoadedModel | None = None
         self.version = importlib.metadata.version("ai-edge-litert")
         if spec.delegate:
             self._delegates()
             self.version = f"{Path(spec.delegate).name} on LiteRT {self.version}"
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        main = case.model.main
-        loaded = LoadedModel(
-            case.content, main, self._kernels, registerers=self._registerers, delegates=self._delegates()
+    def load(self, workload: Workload) -> None:
+        main = workload.model.main
+        self._loaded = LoadedModel(
+            workload.content, main, self._kernels, registerers=self._registerers, delegates=self._delegates()
         )
-        loaded.allocate(case.invocations[0].inputs)
-        fallback = None
-        if self._spec.delegate or self._kernels == "xnnpack":
-            delegated = _delegated_operators(loaded.interpreter, main)
-            if left := _left_to_the_cpu(case, delegated):
-                fallback = Verdict("not_delegated", f"the delegate left {', '.join(left)} to LiteRT's own kernels")
+        self._loaded.allocate(workload.feeds[0])
+        if self._delegating:
+            delegated = _delegated_operators(self._loaded.interpreter, main)
+            if left := _left_to_the_cpu(workload, delegated):
+                verdict = Verdict("not_delegated", f"the delegate left {', '.join(left)} to LiteRT's own kernels")
                 if not delegated:
-                    raise fallback
-        for invocation in case.invocations:
-            yield loaded.invoke(invocation.inputs)
-        if fallback:  # only now, since the part that was delegated can still be wrong
-            raise fallback
+                    raise verdict
+                self.reservation = verdict  # the part that was delegated can still be wrong
 
-    def explain(self, error: BaseException, log: str) -> Verdict:
-        return Verdict("unsupported", str(error).strip()) if lacks_kernel(str(error)) else super().explain(error, log)
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        assert self._loaded
+        return self._loaded.invoke(inputs)
+
+    def close(self) -> None:
+        self._loaded = self.reservation = None
+
+    def refuses_late(self, reason: str) -> bool:
+        """Many kernels check a type only as they run, and those after a tensor of varying shape are prepared then."""
+        if self._delegating:
+            return False
+        return bool(self.refusal.search(reason)) if "failed to prepare" in reason else refuses_a_type(reason)
 
     def _delegates(self) -> list[Any]:
         """A new one for each model, since a delegate may keep state about the graph that it was given."""
-        if not self._spec.delegate:
+        if not self.spec.delegate:
             return []
-        local = Path(self._spec.folder, self._spec.delegate)
+        local = Path(self.spec.folder, self.spec.delegate)
         try:
-            library = str(local) if local.exists() else self._spec.delegate
-            return [load_delegate(library, dict(self._spec.delegate_options))]
+            library = str(local) if local.exists() else self.spec.delegate
+            return [load_delegate(library, dict(self.spec.delegate_options))]
         except (OSError, ValueError, AttributeError) as error:
             raise UsageError(
-                f"Cannot load the delegate {self._spec.delegate}: {' '.join(str(error).split())}. "
+                f"Cannot load the delegate {self.spec.delegate}: {' '.join(str(error).split())}. "
                 "It must export tflite_plugin_create_delegate and accept the options given."
             ) from None
-
-
-def resolve_registerer(reference: str, folder: str) -> Registerer:
-    source = reference.rpartition(":")[0]
-    is_library = Path(source).suffix in (".so", ".dylib") or ".so." in source
-    return load_registerer(reference, folder) if is_library else import_object(reference, folder)
 
 
 def _delegated_operators(interpreter: Any, main: Subgraph) -> set[int]:
@@ -82,9 +86,9 @@ def _delegated_operators(interpreter: Any, main: Subgraph) -> set[int]:
     return delegated
 
 
-def _left_to_the_cpu(case: Case, delegated: set[int]) -> list[str]:
+def _left_to_the_cpu(workload: Workload, delegated: set[int]) -> list[str]:
     """Nodes in other subgraphs cannot be listed, so for them the operator that calls the subgraph stands in."""
-    operators = case.model.main.operators
-    tested = [position for position, operator in enumerate(operators) if operator.name in case.info.under_test]
+    operators = workload.model.main.operators
+    tested = [position for position, operator in enumerate(operators) if operator.name in workload.under_test]
     left = [operators[position].name for position in tested or range(len(operators)) if position not in delegated]
     return list(dict.fromkeys(left)) if operators else ["a model with no operator"]

@@ -1,29 +1,29 @@
 """Runs a model on LiteRT's interpreter, for confirming cases and for `opzip run`."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
 
 from opzip.model.graph import Subgraph
+from opzip.runtimes.user_code import Registerer
 from opzip.tensors import DTYPES, Array, to_raw
 
 Kernels = Literal["reference", "optimized", "xnnpack"]
-Registerer = str | Callable[[int], None]
 
 _RESOLVERS = {
     "reference": OpResolverType.BUILTIN_REF,
     "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "xnnpack": OpResolverType.BUILTIN,
 }
-_NO_KERNEL = ("unresolved custom op", "Select TensorFlow op(s)", "Didn't find op for builtin opcode")
+NO_KERNEL = ("unresolved custom op", "Select TensorFlow op(s)", "Didn't find op for builtin opcode")
 
 
 def lacks_kernel(message: str) -> bool:
     """Whether an error of LiteRT's says that it has no kernel for an operator."""
-    return any(phrase in message for phrase in _NO_KERNEL)
+    return any(phrase in message for phrase in NO_KERNEL)
 
 
 class LoadedModel:

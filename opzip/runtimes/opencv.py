@@ -1,16 +1,14 @@
 """OpenCV's DNN module, which holds four-dimensional tensors as NCHW and hands most types back as float32."""
 
 import re
-from collections.abc import Iterator
+from typing import Any
 
 import cv2
 import numpy as np
 
-from opzip.archive.index import Case
-from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
-from opzip.tensors import Array, type_name
-from opzip.tolerance.compare import compare, widen
-from opzip.tolerance.modes import tolerance_for
+from opzip.archive.index import TensorInfo
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload, refuse_types
+from opzip.tensors import DTYPES, Array
 
 _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
 _BROADCASTING = re.compile(
@@ -32,38 +30,49 @@ class Adapter(Runtime):
     )
 
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
+        self._net: Any = None
         cv2.setNumThreads(1)
         self.version = cv2.__version__
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        refuse_types(case, _LACKING, "OpenCV")
-        main = case.model.main
-        net = cv2.dnn.readNetFromTFLite(np.frombuffer(case.content, np.uint8))
-        names = [main.tensors[index].name for index in main.outputs]
-        for invocation in case.invocations:
-            for index, array in zip(main.inputs, invocation.inputs, strict=True):
-                blob = np.array(_to_nchw(array, case), order="C")
-                net.setInput(cv2.Mat(blob, wrap_channels=False), main.tensors[index].name)
-            outputs = [
-                _in_type(_in_layout(np.asarray(output), expected, case), expected, invocation.inputs)
-                for output, expected in zip(net.forward(names), invocation.outputs, strict=True)
-            ]
-            if (doubt := _doubt(case)) and any(
-                compare(expected, output, tolerance_for("stored", case.info.label, tensor, expected))
-                for tensor, expected, output in zip(case.info.outputs, invocation.outputs, outputs, strict=True)
-            ):
-                raise Verdict("unsupported", doubt)
-            yield outputs
+    def load(self, workload: Workload) -> None:
+        refuse_types(workload, _LACKING, "OpenCV")
+        self._net, self._workload = cv2.dnn.readNetFromTFLite(np.frombuffer(workload.content, np.uint8)), workload
+        if doubt := _doubt(workload):
+            raise Verdict("unsupported", doubt)
+        self._set_inputs(workload.feeds[0])
+        self._net.finalizeNet()
+
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        workload, main = self._workload, self._workload.model.main
+        self._set_inputs(inputs)
+        outputs = self._net.forward([main.tensors[index].name for index in main.outputs])
+        return [
+            _in_type(_in_layout(np.asarray(output), tensor.shape, workload), tensor, inputs)
+            for output, tensor in zip(outputs, workload.outputs, strict=True)
+        ]
+
+    def close(self) -> None:
+        self._net = None
+
+    def refuses_late(self, reason: str) -> bool:
+        return bool(self.refusal.search(reason))
+
+    def _set_inputs(self, inputs: list[Array]) -> None:
+        main = self._workload.model.main
+        for index, array in zip(main.inputs, inputs, strict=True):
+            blob = np.array(_to_nchw(array, self._workload), order="C")
+            self._net.setInput(cv2.Mat(blob, wrap_channels=False), main.tensors[index].name)
 
 
-def _doubt(case: Case) -> str | None:
-    """Why a result that differs may be due to how the values were passed, which OpenCV leaves open."""
-    main = case.model.main
-    for tensor in case.info.inputs + case.info.outputs:
+def _doubt(workload: Workload) -> str | None:
+    """Why the values cannot be passed with certainty, by a convention that OpenCV leaves open."""
+    main = workload.model.main
+    for tensor in workload.inputs + workload.outputs:
         if tensor.quantization and tensor.dtype != "int8":
             return f"OpenCV quantizes only to int8, and does not say whether {tensor.dtype} holds raw or real values"
-    ranks = {len(tensor.shape) for tensor in case.info.inputs if np.prod(tensor.shape) > 1}
-    if 4 in ranks and len(ranks) > 1 and _broadcasts(case):
+    ranks = {len(tensor.shape) for tensor in workload.inputs if np.prod(tensor.shape) > 1}
+    if 4 in ranks and len(ranks) > 1 and _broadcasts(workload):
         return "OpenCV does not say how to lay out an input that is broadcast against one of rank 4"
     for operator in main.operators:
         at_an_end = {*operator.inputs, *operator.outputs} & {*main.inputs, *main.outputs}
@@ -72,38 +81,40 @@ def _doubt(case: Case) -> str | None:
     return None
 
 
-def _broadcasts(case: Case) -> bool:
-    return all(map(_BROADCASTING.fullmatch, case.info.under_test))
+def _broadcasts(workload: Workload) -> bool:
+    return all(map(_BROADCASTING.fullmatch, workload.under_test))
 
 
-def _to_nchw(array: Array, case: Case) -> Array:
+def _to_nchw(array: Array, workload: Workload) -> Array:
     """Operands that are broadcast against each other must all get the same order of axes."""
     rank = array.ndim
-    if _broadcasts(case):
-        rank = max(len(tensor.shape) for tensor in case.info.inputs)
+    if _broadcasts(workload):
+        rank = max(len(tensor.shape) for tensor in workload.inputs)
     return array.reshape((1,) * (4 - array.ndim) + array.shape).transpose(0, 3, 1, 2) if rank == 4 else array
 
 
-def _in_layout(output: Array, expected: Array, case: Case) -> Array:
+def _in_layout(output: Array, shape: tuple[int, ...], workload: Workload) -> Array:
     """Moves the channels back to the end."""
-    if output.shape == (1,) and not expected.shape:  # the importer holds a scalar as one element
+    if output.shape == (1,) and not shape:  # the importer holds a scalar as one element
         return output.reshape(())
-    if not any(len(tensor.shape) == 4 for tensor in case.model.main.tensors):
+    if not any(len(tensor.shape) == 4 for tensor in workload.model.main.tensors):
         return output
-    # OpenCV does not say where a transposition or a change of rank has left them, so it gets the best reading.
-    readings = [np.moveaxis(output, axis, -1) for axis in reversed(range(output.ndim))]
     usual = output.transpose(0, 2, 3, 1) if output.ndim == 4 else output
-    fitting = [reading for reading in readings if reading.shape == expected.shape]
-    with np.errstate(all="ignore"):
-        return min(fitting, key=lambda reading: np.nansum(abs(widen(reading) - widen(expected))), default=usual)
+    readings = [usual, *(np.moveaxis(output, axis, -1) for axis in reversed(range(output.ndim)))]
+    return next((reading for reading in readings if reading.shape == shape), usual)
 
 
-def _in_type(output: Array, expected: Array, inputs: list[Array]) -> Array:
-    """Converts to the model's type, provided that the type which OpenCV used can hold the case's values."""
-    if output.dtype == expected.dtype:
+def _in_type(output: Array, tensor: TensorInfo, inputs: list[Array]) -> Array:
+    """Converts to the model's type, provided that the type which OpenCV used has lost nothing."""
+    dtype = DTYPES[tensor.dtype]
+    if output.dtype == dtype:
         return output
-    trips = [(output, expected.dtype), *((array, output.dtype) for array in (expected, *inputs))]
     with np.errstate(all="ignore"):
-        if all(np.array_equal(x.astype(via).astype(x.dtype), x, equal_nan=True) for x, via in trips):
-            return output.astype(expected.dtype)
-    raise Verdict("unsupported", f"OpenCV works in {output.dtype} where the model has {type_name(expected.dtype)}")
+        holds_result = np.can_cast(dtype, output.dtype) or (
+            # A float holds every integer up to a limit. A result that reaches it may have been rounded.
+            dtype.kind in "iu" and output.dtype.kind == "f" and np.all(abs(output) < 2 / np.finfo(output.dtype).eps)
+        )
+        trips = [(output, dtype), *((array, output.dtype) for array in inputs)]
+        if holds_result and all(np.array_equal(x.astype(via).astype(x.dtype), x, equal_nan=True) for x, via in trips):
+            return output.astype(dtype)
+    raise Verdict("unsupported", f"OpenCV works in {output.dtype} where the model has {tensor.dtype}")

@@ -4,13 +4,11 @@ import importlib
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from opzip.archive.index import Case
-from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, refuse_types
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload, refuse_types
 from opzip.tensors import DTYPES, Array, from_raw, to_raw
 
 # Importing OpenVINO imports its model converter, which reports that to Intel unless the user has opted out. The
@@ -36,24 +34,32 @@ class Adapter(Runtime):
     )
 
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
+        self._request: Any = None
+        self._positions: list[int] = []
         self._core = openvino.Core()
         self.version = openvino.__version__.partition("-")[0]
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        refuse_types(case, _READ_AS_UNTYPED, "OpenVINO's TFLite front end")
-        main = case.model.main
+    def load(self, workload: Workload) -> None:
+        refuse_types(workload, _READ_AS_UNTYPED, "OpenVINO's TFLite front end")
+        main = workload.model.main
         with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
-            file.write(case.content)
+            file.write(workload.content)
             file.flush()
             compiled = self._core.compile_model(self._core.read_model(file.name), "CPU", _SETTINGS)
-        request = compiled.create_infer_request()
+        self._request = compiled.create_infer_request()
         distinct = list(dict.fromkeys(main.outputs))  # a tensor that is several outputs is listed once
         if len(compiled.outputs) != len(distinct):
             raise Verdict("error", f"OpenVINO kept {len(compiled.outputs)} of the model's {len(distinct)} outputs")
-        for invocation in case.invocations:
-            request.infer([_to_openvino(array) for array in invocation.inputs])
-            outputs = [_from_openvino(tensor) for tensor in request.output_tensors]
-            yield [outputs[distinct.index(index)] for index in main.outputs]
+        self._positions = [distinct.index(index) for index in main.outputs]
+
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        self._request.infer([_to_openvino(array) for array in inputs])
+        outputs = [_from_openvino(tensor) for tensor in self._request.output_tensors]
+        return [outputs[position] for position in self._positions]
+
+    def close(self) -> None:
+        self._request = None
 
 
 def _to_openvino(array: Array) -> Any:

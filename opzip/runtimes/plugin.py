@@ -1,19 +1,20 @@
 """A user's Python class with the methods `load(model)` and `invoke(inputs)`."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opzip.archive.index import Case
 from opzip.errors import UsageError
-from opzip.runtimes import Runtime, RuntimeSpec, Verdict, import_object
+from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
+from opzip.runtimes.user_code import import_object
 from opzip.tensors import Array, as_array, type_name
 
 
 class Adapter(Runtime):
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
         plugin_class = import_object(spec.target, spec.folder)
         try:
             self._plugin = plugin_class()
@@ -23,21 +24,29 @@ class Adapter(Runtime):
             raise UsageError(f"{spec.target} needs the methods load(model) and invoke(inputs).")
         self.version = str(getattr(self._plugin, "version", ""))
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        try:
-            self._plugin.load(case.content)
-            for invocation in case.invocations:
-                outputs = self._plugin.invoke(list(invocation.inputs))
-                if not isinstance(outputs, list | tuple):
-                    raise Verdict("error", f"invoke returned {type(outputs).__name__}, not a list of arrays")
-                yield [_as_tensor(output) for output in outputs]
-        except NotImplementedError as error:
-            raise Verdict("unsupported", str(error) or "not implemented") from None
-        except Verdict:
-            raise
-        except (Exception, SystemExit) as error:
-            traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
-            raise Verdict("error", f"{type(error).__name__}: {error}") from None
+    def load(self, workload: Workload) -> None:
+        _call(self._plugin.load, workload.content)
+
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        outputs = _call(self._plugin.invoke, list(inputs))
+        if not isinstance(outputs, list | tuple):
+            raise Verdict("error", f"invoke returned {type(outputs).__name__}, not a list of arrays")
+        return [_call(_as_tensor, output) for output in outputs]
+
+    def close(self) -> None:
+        """The plug-in frees a model when it likes. A `close` of its own may mean anything, so it is never called."""
+
+
+def _call(method: Callable[[Any], Any], argument: Any) -> Any:
+    try:
+        return method(argument)
+    except NotImplementedError as error:
+        raise Verdict("unsupported", str(error) or "not implemented") from None
+    except Verdict:
+        raise
+    except (Exception, SystemExit, KeyboardInterrupt) as error:
+        traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
+        raise Verdict("error", f"{type(error).__name__}: {error}") from None
 
 
 def _as_tensor(output: Any) -> Array:

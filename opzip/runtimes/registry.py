@@ -1,4 +1,4 @@
-"""Turns the flags that name runtimes into their specifications."""
+"""The table of built-in runtimes, and the flags that choose among them and others."""
 
 import importlib.metadata
 import math
@@ -11,18 +11,18 @@ from opzip.errors import UsageError, did_you_mean
 from opzip.runtimes import RuntimeSpec
 
 ENTRY_POINTS = "opzip.runtimes"
+_LITERT = RuntimeSpec("litert", "litert", "optimized", package="ai_edge_litert", takes_registerers=True)
 BUILT_IN = {
     spec.name: spec
     for spec in (
-        RuntimeSpec("litert", "litert", "optimized"),
-        RuntimeSpec("litert-reference", "litert", "reference"),
-        RuntimeSpec("litert-xnnpack", "litert", "xnnpack"),
-        RuntimeSpec("tflm", "tflm"),
-        RuntimeSpec("openvino", "openvino"),
-        RuntimeSpec("opencv", "opencv"),
+        _LITERT,
+        replace(_LITERT, name="litert-reference", target="reference"),
+        replace(_LITERT, name="litert-xnnpack", target="xnnpack"),
+        RuntimeSpec("tflm", "tflm", package="tflite_micro", extra="tflm", takes_registerers=True),
+        RuntimeSpec("openvino", "openvino", package="openvino", extra="openvino"),
+        RuntimeSpec("opencv", "opencv", package="cv2", extra="opencv"),
     )
 }
-_TAKE_REGISTERERS = frozenset({"litert", "tflm"})
 
 
 def select_runtimes(
@@ -39,20 +39,20 @@ def select_runtimes(
     specs = [_named(name) for name in dict.fromkeys(names)]
     if delegate:
         options = tuple(map(_delegate_option, delegate_options))
-        specs.append(RuntimeSpec("delegate", "litert", "optimized", delegate, options))
+        specs.append(replace(_LITERT, name="delegate", delegate=delegate, delegate_options=options))
     elif delegate_options:
         raise UsageError("--delegate_option needs --delegate LIB.so.")
     if command is not None:
         specs.append(RuntimeSpec("command", "command", _checked_command(command)))
-    specs = specs or [BUILT_IN["litert"]]
-    if registerers and len({spec.kind for spec in specs} & _TAKE_REGISTERERS) != 1:
+    specs = specs or [_LITERT]
+    if registerers and len({spec.kind for spec in specs if spec.takes_registerers}) != 1:
         raise UsageError("--op_registerer is for either LiteRT or tflm, whose kernels differ. Choose one of the two.")
     if not all(reference.rpartition(":")[0] for reference in registerers):
         raise UsageError("--op_registerer takes LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION.")
     return [
         replace(
             spec,
-            registerers=tuple(registerers) if spec.kind in _TAKE_REGISTERERS else (),
+            registerers=tuple(registerers) if spec.takes_registerers else (),
             timeout=timeout,
             folder=os.getcwd(),
         )

@@ -4,13 +4,23 @@ import ctypes
 import math
 import os
 import re
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tflite_micro
 
-from opzip.archive.index import Case
-from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, load_registerer, refuse_types
+from opzip.archive.index import TensorInfo
+from opzip.runtimes import (
+    REFUSAL,
+    Runtime,
+    RuntimeFailure,
+    RuntimeSpec,
+    Verdict,
+    Workload,
+    refuse_types,
+    refuses_a_type,
+)
+from opzip.runtimes.user_code import load_registerer
 from opzip.tensors import DTYPES, Array
 
 _LACKING = frozenset({"string", "int4", "bfloat16"})
@@ -30,48 +40,58 @@ class Adapter(Runtime):
     )
 
     def __init__(self, spec: RuntimeSpec) -> None:
+        super().__init__(spec)
         if spec.registerers:  # kernels call its helpers, such as GetEvalInput
             ctypes.CDLL(tflite_micro.runtime._runtime.__file__, os.RTLD_GLOBAL)
         self._registerers = [load_registerer(reference, spec.folder) for reference in spec.registerers]
         self.version = tflite_micro.__version__
+        self._interpreter: Any = None
+        self._outputs: tuple[TensorInfo, ...] = ()
 
-    def run(self, case: Case) -> Iterator[list[Array]]:
-        refuse_types(case, _LACKING, "TFLite Micro's Python interface")
-        _require_static_shapes(case)
-        elements = sum(math.prod(tensor.shape) for graph in case.model.subgraphs for tensor in graph.tensors)
-        arena_size = _ARENA_BYTES + 8 * len(case.content) + _ARENA_BYTES_PER_ELEMENT * elements
-        interpreter = tflite_micro.runtime.Interpreter.from_bytes(case.content, self._registerers, arena_size)
-        for invocation in case.invocations:
-            # The package refuses to copy a tensor with no elements, in either direction.
-            for position, array in enumerate(invocation.inputs):
-                if array.size:
-                    interpreter.set_input(array, position)
-            if status := interpreter.invoke():
-                raise RuntimeError(f"invoke returned status {status}")
-            yield [
-                np.zeros(tensor.shape, DTYPES[tensor.dtype])
-                if 0 in tensor.shape
-                else np.asarray(interpreter.get_output(position))
-                for position, tensor in enumerate(case.info.outputs)
-            ]
+    def load(self, workload: Workload) -> None:
+        refuse_types(workload, _LACKING, "TFLite Micro's Python interface")
+        _require_static_shapes(workload)
+        elements = sum(math.prod(tensor.shape) for graph in workload.model.subgraphs for tensor in graph.tensors)
+        arena_size = _ARENA_BYTES + 8 * len(workload.content) + _ARENA_BYTES_PER_ELEMENT * elements
+        self._interpreter = tflite_micro.runtime.Interpreter.from_bytes(workload.content, self._registerers, arena_size)
+        self._outputs = workload.outputs
 
-    def explain(self, error: BaseException, log: str) -> Verdict:
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        # The package refuses to copy a tensor with no elements, in either direction.
+        for position, array in enumerate(inputs):
+            if array.size:
+                self._interpreter.set_input(array, position)
+        if status := self._interpreter.invoke():
+            raise RuntimeFailure(f"invoke returned status {status}")
+        return [
+            np.zeros(tensor.shape, DTYPES[tensor.dtype])
+            if 0 in tensor.shape
+            else np.asarray(self._interpreter.get_output(position))
+            for position, tensor in enumerate(self._outputs)
+        ]
+
+    def close(self) -> None:
+        self._interpreter = None
+
+    def reason(self, message: str, log: str) -> str:
         """The exception only says which step failed. The reason is the first thing printed."""
-        verdict = super().explain(error, log)
-        return Verdict(verdict.status, f"{verdict.message.rstrip('.')}: {log.splitlines()[0]}") if log else verdict
+        return f"{message.rstrip('.')}: {log.splitlines()[0]}" if log else message
+
+    def refuses_late(self, reason: str) -> bool:
+        return refuses_a_type(reason)
 
 
-def _require_static_shapes(case: Case) -> None:
+def _require_static_shapes(workload: Workload) -> None:
     """Memory is planned, unchecked, from the shapes in the model, which are placeholders where they can vary."""
-    main, info = case.model.main, case.info
+    main = workload.model.main
     ends = main.inputs + main.outputs
-    for index, end in zip(ends, info.inputs + info.outputs, strict=True):
+    for index, end in zip(ends, workload.inputs + workload.outputs, strict=True):
         if main.tensors[index].shape != end.shape:
             shapes = f"{list(main.tensors[index].shape)} in the model and {list(end.shape)} at run time"
             raise Verdict("unsupported", f"TFLite Micro has static shapes only, and {end.name} is {shapes}")
     if any(-1 in (main.tensors[index].shape_signature or ()) for index in main.inputs):
         return  # the placeholders follow from the inputs' own, which are right
-    for graph in case.model.subgraphs:
+    for graph in workload.model.subgraphs:
         for index, tensor in enumerate(graph.tensors):
             if -1 in (tensor.shape_signature or ()) and not (graph is main and index in ends):
                 raise Verdict("unsupported", f"TFLite Micro has static shapes only, and that of {tensor.name} varies")
