@@ -40,7 +40,7 @@ class Call:
 
     @property
     def options(self) -> Any:
-        """By attribute: the schema's fields, at their defaults if the table is left out, or a custom op's FlexBuffer."""
+        """By attribute: the fields of the table, at their defaults if it is left out, or of a FlexBuffer."""
         operator = self.operator
         return (
             _custom_options(operator.custom_options) if operator.is_custom else _fields(operator.options, self._table)
