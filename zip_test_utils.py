@@ -27,13 +27,15 @@ from opzip.cases.grid import OMITTED, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.cases.registry import register_make_test_function
 from opzip.convert.recipes import drawn_tensor, given_tensor, random_tensor
-from opzip.tensors import DTYPES, Array, integer_limits, type_name
+from opzip.tensors import DTYPES, PACKED, Array, integer_limits, type_name
 from opzip.tolerance.compare import EXACT, Tolerance
 
 Graph = tuple[Sequence[Any], Sequence[Any]]  # its inputs and its outputs
 
 MAP_TF_TO_NUMPY_TYPE = {
-    tf.as_dtype(name): np.bytes_ if name == "string" else dtype.type for name, dtype in DTYPES.items() if name != "int4"
+    tf.as_dtype(name): np.bytes_ if name == "string" else dtype.type
+    for name, dtype in DTYPES.items()
+    if name not in PACKED
 }
 # Upstream's earlier names.
 TF_TYPE_INFO = {dtype: (numpy_type, dtype.name.upper()) for dtype, numpy_type in MAP_TF_TO_NUMPY_TYPE.items()}

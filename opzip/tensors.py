@@ -12,15 +12,17 @@ Array = np.ndarray[Any, np.dtype[Any]]
 
 _NUMPY_NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 _NUMPY_NAMES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+# The types with several values to a byte, and the bits of each.
+PACKED = {"int2": 2, "int4": 4, "uint4": 4}
+FLOAT8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
 # Keyed by the schema's type names in lower case. A string tensor is an object array of bytes.
 DTYPES: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in _NUMPY_NAMES},
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-    "int4": np.dtype(ml_dtypes.int4),
+    **{name: np.dtype(getattr(ml_dtypes, name)) for name in ("bfloat16", *PACKED, *sorted(FLOAT8))},
     "string": np.dtype(object),
 }
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
-FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
+FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"}) | FLOAT8
 COMPLEX = frozenset({"complex64", "complex128"})
 INEXACT = FLOATS | COMPLEX
 INTEGERS = frozenset(name for name in DTYPES if "int" in name)
@@ -49,16 +51,23 @@ def as_array(values: Any, dtype: str) -> Array:
 
 
 def to_raw(array: Array) -> bytes:
-    """Little-endian bytes: strings as TFLite's string buffer, int4 two to a byte with the low half first."""
+    """Little-endian bytes: strings as TFLite's string buffer, packed types from each byte's low bits up."""
     dtype = type_name(array.dtype)
     if dtype == "string":
         items = list(array.flat)
         offsets = np.cumsum([4 * (len(items) + 2), *map(len, items)])
         return np.array([len(items), *offsets], "<i4").tobytes() + b"".join(items)
-    if dtype == "int4":
-        halves = np.append(array.astype(np.int8), np.zeros(array.size % 2, np.int8)).view(np.uint8) & 0xF
-        return (halves[::2] | halves[1::2] << 4).tobytes()
+    if bits := PACKED.get(dtype):
+        per_byte = 8 // bits
+        fields = np.append(array.astype(np.int8), np.zeros(-array.size % per_byte, np.int8)).view(np.uint8)
+        fields &= (1 << bits) - 1
+        return np.bitwise_or.reduce([fields[i::per_byte] << i * bits for i in range(per_byte)]).tobytes()
     return array.tobytes()
+
+
+def raw_size(dtype: str, count: int) -> int:
+    """The bytes that so many values take, for any type but string."""
+    return -(-count * PACKED[dtype] // 8) if dtype in PACKED else count * DTYPES[dtype].itemsize
 
 
 def from_raw(raw: bytes, dtype: str, shape: Sequence[int]) -> Array:
@@ -66,13 +75,13 @@ def from_raw(raw: bytes, dtype: str, shape: Sequence[int]) -> Array:
     count = math.prod(shape)
     if dtype == "string":
         return _strings_from_raw(raw, count).reshape(shape)
-    size = (count + 1) // 2 if dtype == "int4" else count * DTYPES[dtype].itemsize
-    if len(raw) != size:
+    if len(raw) != (size := raw_size(dtype, count)):
         raise ValueError(f"{len(raw)} bytes, where {dtype}{list(shape)} takes {size}")
-    if dtype == "int4":
-        packed = np.frombuffer(raw, np.int8)
-        halves = np.stack([(packed << 4) >> 4, packed >> 4], axis=-1)
-        return halves.ravel()[:count].astype(DTYPES[dtype]).reshape(shape)
+    if bits := PACKED.get(dtype):
+        packed = np.frombuffer(raw, np.int8 if _LIMITS[dtype][0] else np.uint8)
+        # Up to the byte's top and down again, which extends the sign if there is one.
+        fields = np.stack([(packed << shift) >> (8 - bits) for shift in range(8 - bits, -1, -bits)], axis=-1)
+        return fields.ravel()[:count].astype(DTYPES[dtype]).reshape(shape)
     return np.frombuffer(raw, DTYPES[dtype]).reshape(shape)
 
 

@@ -29,7 +29,8 @@ def edge_values(dtype):
     if dtype in FLOATS:
         info = ml_dtypes.finfo(DTYPES[dtype])
         numbers = [0, -0.0, 1, 1 + float(info.eps), 1 + 3 * float(info.eps), 0.005, 0.00507, -2.5, 100, 100.5]
-        return as_array([*numbers, float(info.max), float(info.smallest_subnormal), np.inf, -np.inf, np.nan], dtype)
+        infinities = [] if dtype == "float8_e4m3fn" else [np.inf, -np.inf]
+        return as_array([*numbers, float(info.max), float(info.smallest_subnormal), *infinities, np.nan], dtype)
     return as_array([True, False] if dtype == "bool" else [b"", b'a"\0', "é"], dtype)
 
 

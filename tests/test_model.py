@@ -91,8 +91,13 @@ def test_raw_bytes_read_back(dtype, count):
     assert from_raw(to_raw(array), dtype, [count]).tolist() == array.tolist()
 
 
-def test_int4_has_its_low_half_first():
-    assert to_raw(as_array([1, -2, 3], "int4")) == b"\xe1\x03"
+@pytest.mark.parametrize(
+    ("dtype", "values", "raw"),
+    [("int4", [1, -2, 3], b"\xe1\x03"), ("uint4", [1, 14, 9], b"\xe1\x09"), ("int2", [1, -2, 0, -1, -2], b"\xc9\x02")],
+)
+def test_packed_types_start_at_the_low_bits(dtype, values, raw):
+    assert to_raw(as_array(values, dtype)) == raw
+    assert from_raw(raw, dtype, [len(values)]).tolist() == values
 
 
 def test_a_cut_model_is_refused():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opzip.archive.values import format_values, parse_values
-from opzip.tensors import DTYPES, INEXACT, as_array, from_raw, to_raw
+from opzip.tensors import DTYPES, INEXACT, PACKED, as_array, from_raw, to_raw
 
 
 def assert_lossless(array, dtype):
@@ -21,7 +21,7 @@ def assert_lossless(array, dtype):
 @pytest.mark.parametrize("dtype", sorted(DTYPES.keys() - {"string", "bool"}))
 @given(raw=st.binary(min_size=48, max_size=48))
 def test_any_bits_read_back(dtype, raw):
-    assert_lossless(from_raw(raw, dtype, [96 if dtype == "int4" else 48 // DTYPES[dtype].itemsize]), dtype)
+    assert_lossless(from_raw(raw, dtype, [384 // PACKED.get(dtype, 8 * DTYPES[dtype].itemsize)]), dtype)
 
 
 @given(st.lists(st.floats(width=32), max_size=8).map(lambda items: items + items))
@@ -74,6 +74,8 @@ def test_upstream_forms(text, dtype, expected):
         (b"1,-1", "uint64"),
         (b"1,-9223372036854775809", "int64"),
         (b"1,8", "int4"),
+        (b"1,2", "int2"),
+        (b"1,-1", "uint4"),
         (b"1,2", "bool"),
         (b"0200", "string"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from opzip.archive.index import MODEL_SUFFIX, CaseInfo, Invocation, TensorInfo
 from opzip.archive.values import format_values
-from opzip.tensors import COMPLEX, Array
+from opzip.tensors import COMPLEX, FLOAT8, PACKED, Array
 
 _LARGE_BYTES = 1 << 20
 
@@ -50,7 +50,7 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[l
 def suits_upstream_reader(info: CaseInfo, invocations: Sequence[Invocation]) -> bool:
     """Whether upstream's C++ reader can take the case, which is otherwise left out of the manifest."""
     tensors = info.inputs + info.outputs
-    if any(tensor.dtype == "int4" for tensor in tensors):
+    if any(tensor.dtype in PACKED or tensor.dtype in FLOAT8 for tensor in tensors):
         return False
     if any(is_read_dequantized(tensor) and tensor.dtype not in ("int8", "int16") for tensor in info.outputs):
         return False

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from opzip.tensors import COMPLEX, DTYPES, FLOATS, Array, from_raw, integer_limits, to_raw, type_name
+from opzip.tensors import COMPLEX, DTYPES, FLOATS, PACKED, Array, from_raw, integer_limits, to_raw, type_name
 
 _CHUNK_BYTES = 1 << 18
 # The one float32 whose shortest form, read as a double and then narrowed, lands on its neighbour.
@@ -30,7 +30,7 @@ def format_values(array: Array) -> bytes:
         return b",".join([b"%b%b%bj" % (real, b"" if imag[:1] == b"-" else b"+", imag) for real, imag in pairs])
     if dtype in FLOATS:
         return _format_floats(flat if dtype == "float64" else flat.astype(np.float32, copy=False))
-    return _dump(flat.astype(np.int8) if dtype in ("bool", "int4") else flat)
+    return _dump(flat.astype(np.int8) if dtype == "bool" or dtype in PACKED else flat)
 
 
 def _dump(flat: Array) -> bytes:

@@ -10,10 +10,10 @@ import orjson
 from opzip.archive.index import Case, TensorInfo
 from opzip.export.bounds import bounds_of
 from opzip.export.selection import Chosen
-from opzip.tensors import Array, to_raw
+from opzip.tensors import FLOAT8, PACKED, Array, to_raw
 
 # NumPy has no such types, and would need pickle for strings.
-_STORED_AS = {"bfloat16": "float32", "int4": "int8", "string": "uint8"}
+_STORED_AS = dict.fromkeys(["bfloat16", *FLOAT8], "float32") | dict.fromkeys(PACKED, "int8") | {"string": "uint8"}
 
 
 def obstacle(case: Case) -> str | None:

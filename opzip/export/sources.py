@@ -13,10 +13,12 @@ import numpy as np
 from opzip.archive.index import Case
 from opzip.archive.values import format_values
 from opzip.export.bounds import bounds_of
-from opzip.tensors import COMPLEX, Array, to_raw, type_name
+from opzip.tensors import COMPLEX, FLOAT8, PACKED, Array, to_raw, type_name
 
 MAX_OUTPUTS = 32  # the checker keeps that many descriptions on its stack
-_PACKED_AS = {"float16": np.uint16, "bfloat16": np.uint16, "bool": np.uint8, "int4": np.uint8, "string": np.uint8}
+_PACKED_AS = {"float16": np.uint16, "bfloat16": np.uint16} | dict.fromkeys(
+    ["bool", "string", *PACKED, *FLOAT8], np.uint8
+)
 _C_TYPES = {"float32": "float", "float64": "double"}
 _LINE = re.compile(r"(.{1,110})(?:,|$)")
 

@@ -14,7 +14,7 @@ from opzip.generate.bounds import derive_tolerances
 from opzip.generate.confirm import Bench, Trial, Verdict, judge, outputs_of
 from opzip.generate.crosscheck import steps_mismatch
 from opzip.model.graph import Model
-from opzip.tensors import INEXACT, INTEGERS, Array, Quantization, as_array, integer_limits, to_raw
+from opzip.tensors import INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, integer_limits, to_raw
 from opzip.tolerance.compare import compare, widen
 
 
@@ -100,7 +100,7 @@ def _draw(operand: Operand) -> Array:
 def _real(operand: Operand, values: Array) -> Array:
     if isinstance(operand.quantization, Quantization):
         return operand.quantization.dequantize(values)
-    if operand.dtype == "int4":
+    if operand.dtype in PACKED:
         return values.astype(np.int8)
     return np.array(widen(values) if operand.dtype in INEXACT else values)  # a copy, which the definition may change
 

@@ -5,10 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opzip.model.options import Options
+from opzip.model.sparse import densify
 from opzip.tensors import Array, Quantization, from_raw
 
 ABSENT = -1  # stands for an optional operand that is left out
 SIGNATURE_KEY = "serving_default"
+
+
+@dataclass(frozen=True, slots=True)
+class Blockwise:
+    """Quantization whose scales and zero points are other tensors of the subgraph, with an entry for each block."""
+
+    scales: int
+    zero_points: int  # ABSENT if all are zero
+    block_size: int  # along the last axis
+    block_shape: tuple[int, ...] = ()  # in place of block_size, a block's extent along every axis
+    axis: int = 0  # the schema's quantized_dimension, which does not bear on the values
+    multi_axis: tuple[int, ...] | None = None  # the dimensions, if the schema's table is MultiAxisQuantization
 
 
 @dataclass(slots=True)
@@ -23,15 +36,17 @@ class Tensor:
     is_variable: bool = False
     sparsity: Any = None  # the schema's SparsityParametersT
     variant_tensors: tuple[Any, ...] = ()  # the schema's VariantSubTypeT
+    blockwise: Blockwise | None = None  # in place of `quantization`
 
     def renamed(self, name: str) -> "Tensor":
         details = self.shape_signature, self.has_rank, self.is_variable, self.sparsity, self.variant_tensors
-        return Tensor(name, self.dtype, self.shape, self.data, self.quantization, *details)
+        return Tensor(name, self.dtype, self.shape, self.data, self.quantization, *details, self.blockwise)
 
     def constant(self) -> Array | None:
-        if self.data is None or self.sparsity is not None:
-            return None
-        return from_raw(self.data, self.dtype, self.shape)
+        """The stored values, dense even if the tensor is sparse."""
+        if self.sparsity is not None:
+            return densify(self.sparsity, self.data or b"", self.dtype, self.shape)
+        return None if self.data is None else from_raw(self.data, self.dtype, self.shape)
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from opzip.model.graph import SIGNATURE_KEY, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import SIGNATURE_KEY, Blockwise, Model, Operator, Subgraph, Tensor
 from opzip.model.options import BUILTIN_NAMES, TYPE_NAMES, Options, defaults, enum_names
 from opzip.tensors import Quantization
 
@@ -88,6 +88,10 @@ class _Reader:
             bool(self.byte(table[8])),
             bool(self.byte(table[5])),
         )
+        if table[4] and self.byte((fields := self.table(self.follow(table[4])))[4]) == 2:
+            details = self.table(self.follow(fields[5]))
+            numbers = map(self.integer, details[:3])
+            tensor.blockwise = Blockwise(*numbers, self.vector(details[3]), self.integer(fields[6]))  # type: ignore
         if table[6]:
             tensor.sparsity = schema.SparsityParametersT.InitFromBuf(self.content, self.follow(table[6]))
         if table[9]:

@@ -12,7 +12,7 @@ from typing import Any
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from opzip.model.graph import SIGNATURE_KEY, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import SIGNATURE_KEY, Blockwise, Model, Operator, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options
 from opzip.tensors import Quantization
 
@@ -61,7 +61,7 @@ def _tensor(tensor: Tensor, buffers: dict[bytes, int]) -> Block:
         TYPE_CODES[tensor.dtype],
         buffers.setdefault(tensor.data, len(buffers) + 1) if tensor.data else 0,
         _text(tensor.name),
-        _quantization(tensor.quantization),
+        _blockwise(tensor.blockwise) if tensor.blockwise else _quantization(tensor.quantization),
         int(tensor.is_variable),
         tensor.sparsity and _packed(tensor.sparsity),
         _integers(tensor.shape_signature) if tensor.shape_signature else None,
@@ -78,6 +78,12 @@ def _quantization(quantization: Quantization | None) -> Block:
     scales = struct.pack(f"<I{len(scale)}f", len(scale), *scale), 0, 4
     zero_points = struct.pack(f"<4xI{len(zero_point)}q", len(zero_point), *zero_point), 4, 8
     return _table(None, None, scales, zero_points, None, None, quantization.axis)
+
+
+def _blockwise(blocks: Blockwise) -> Block:
+    shape = _integers(blocks.block_shape) if blocks.block_shape else None
+    details = _table(blocks.scales, blocks.zero_points, blocks.block_size, shape)
+    return _table(None, None, None, None, schema.QuantizationDetails.BlockwiseQuantization, details, blocks.axis)
 
 
 def _operator(operator: Operator, code_index: int) -> Block:

@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
 
 from opzip.model.graph import Subgraph
 from opzip.runtimes.user_code import Registerer
-from opzip.tensors import DTYPES, Array, to_raw
+from opzip.tensors import DTYPES, FLOAT8, PACKED, Array, to_raw, type_name
 
 Kernels = Literal["reference", "optimized", "xnnpack"]
 
@@ -68,7 +68,8 @@ class LoadedModel:
 
     def read(self, index: int) -> Array:
         """A tensor of the main subgraph."""
-        dtype = DTYPES[self._main.tensors[index].dtype]
+        name = self._main.tensors[index].dtype
+        dtype = DTYPES[name]
         try:
             array = np.asarray(self.interpreter.get_tensor(index))
         except ValueError:
@@ -77,11 +78,13 @@ class LoadedModel:
             if 0 not in shape:
                 raise
             return np.zeros(shape, dtype)
-        return array.astype(dtype) if dtype == DTYPES["int4"] else array
+        if name in FLOAT8:  # get_tensor gives their bits
+            return array.view(dtype)
+        return array.astype(dtype) if name in PACKED else array
 
     def _write(self, index: int, array: Array) -> None:
-        if array.dtype == DTYPES["int4"]:
-            # set_tensor's own packing differs between releases, so the packed bytes go straight to the tensor.
+        if (name := type_name(array.dtype)) in PACKED or name in FLOAT8:
+            # set_tensor takes no float8, and its packing differs between releases, so the bytes go straight in.
             raw = to_raw(array)
             ctypes.memmove(self.interpreter.tensor(index)().ctypes.data, raw, len(raw))
         elif array.dtype == object and not array.ndim:
