@@ -10,7 +10,7 @@ filegroup(
     srcs = glob(
         [
             "*.py",
-            "op_tests/*.py",
+            "op_tests/**/*.py",
             "opzip/**",
         ],
         exclude = ["**/__pycache__/**"],

@@ -14,7 +14,6 @@ from opzip.cases.direct import (
     Fit,
     Node,
     Operand,
-    Raw,
     builtin_options,
     drawn_operand,
     given_operand,
@@ -27,6 +26,7 @@ from opzip.cases.grid import OMITTED, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.cases.registry import register_make_test_function
 from opzip.convert.recipes import drawn_tensor, given_tensor, random_tensor
+from opzip.ops.call import Raw
 from opzip.tensors import DTYPES, PACKED, Array, integer_limits, type_name
 from opzip.tolerance.compare import EXACT, Tolerance
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.pointwise import (
+from op_tests._support.pointwise import (
     ORDERED_SPECIALS,
     Grid,
     fitted,

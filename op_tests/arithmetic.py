@@ -6,9 +6,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests import pairs
-from op_tests.common import RANKS, SIGNED, UNSIGNED
-from op_tests.pairs import FEW_PAIRS, MODES, PAIRS, SHAPES, Draw, Grid, every_pair, operand_pair, signed, whole_range
+from op_tests._support import pairs
+from op_tests._support.common import RANKS, SIGNED, UNSIGNED
+from op_tests._support.pairs import (
+    FEW_PAIRS,
+    MODES,
+    PAIRS,
+    SHAPES,
+    Draw,
+    Grid,
+    every_pair,
+    operand_pair,
+    signed,
+    whole_range,
+)
 from zip_test_utils import (
     Array,
     Graph,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from op_tests.common import BROADCASTS
-from op_tests.definitions import ACTIVATIONS, activate
-from op_tests.pairs import (
+from op_tests._support.common import BROADCASTS
+from op_tests._support.definitions import ACTIVATIONS, activate
+from op_tests._support.pairs import (
     EMPTY_PAIRS,
     FEW_PAIRS,
     QUANTIZED,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests import pairs
-from op_tests.common import RANKS, SIGNED
-from op_tests.pairs import MODES, PAIRS, SHAPES, Grid, close_values, every_pair, operand_pair, shuffled
+from op_tests._support import pairs
+from op_tests._support.common import RANKS, SIGNED
+from op_tests._support.pairs import MODES, PAIRS, SHAPES, Grid, close_values, every_pair, operand_pair, shuffled
 from zip_test_utils import (
     Graph,
     Options,

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from op_tests.common import BROADCASTS
-from op_tests.pairs import (
+from op_tests._support.common import BROADCASTS
+from op_tests._support.pairs import (
     FEW_PAIRS,
     QUANTIZED,
     SHAPES,

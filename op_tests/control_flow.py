@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import RANKS
+from op_tests._support.common import RANKS
 from zip_test_utils import Graph, Options, Parameters, given_tensor, random_tensor, register_make_test_function
 
 _NUMBERS = [tf.float32, tf.int32, tf.int64]

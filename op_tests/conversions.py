@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.pointwise import CAST_TYPES, RESIZED, SHAPES, SPECIALS, Grid, listed_values, special
+from op_tests._support.pointwise import CAST_TYPES, RESIZED, SHAPES, SPECIALS, Grid, listed_values, special
 
 
 def castable(source: str, target: str, shape: list[int]) -> z.Array:

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.pointwise import CAST_TYPES, every_step, zero_point_for
+from op_tests._support.pointwise import CAST_TYPES, every_step, zero_point_for
 
 # Ties and their neighbours for each float type, the limits of each integer type, and what float64 cannot hold.
 _WHOLE = [

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from op_tests.common import CHANNELS
-from op_tests.windowing import (
+from op_tests._support.common import CHANNELS
+from op_tests._support.windowing import (
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,

@@ -3,8 +3,8 @@
 from typing import Any
 
 import zip_test_utils as z
-from op_tests.definitions import ACTIVATIONS
-from op_tests.weighted import (
+from op_tests._support.definitions import ACTIVATIONS
+from op_tests._support.weighted import (
     FLOAT,
     HYBRID,
     INT8,
@@ -18,7 +18,7 @@ from op_tests.weighted import (
     with_int4,
     without_bias,
 )
-from op_tests.windowing import (
+from op_tests._support.windowing import (
     AT_BASELINE,
     BASELINE,
     DILATIONS,

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import BROADCASTS
-from op_tests.plain_operands import typed_by_option
+from op_tests._support.common import BROADCASTS
+from op_tests._support.plain_operands import typed_by_option
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 

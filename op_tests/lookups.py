@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import RANKS
-from op_tests.plain_operands import COPIED, wide_operand
+from op_tests._support.common import RANKS
+from op_tests._support.plain_operands import COPIED, wide_operand
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 

@@ -5,9 +5,19 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests import recurrent_common as shared
-from op_tests.definitions import ACTIVATIONS, activate
-from op_tests.recurrent_common import KERNELS, LAYOUTS, Grid, Operands, Values, bias, saturated, scale_of, weights
+from op_tests._support import recurrent_common as shared
+from op_tests._support.definitions import ACTIVATIONS, activate
+from op_tests._support.recurrent_common import (
+    KERNELS,
+    LAYOUTS,
+    Grid,
+    Operands,
+    Values,
+    bias,
+    saturated,
+    scale_of,
+    weights,
+)
 from zip_test_utils import OMITTED, Array, DirectModel, Operand, Options, Parameters, register_make_test_function
 
 _GATES = ["input", "forget", "cell", "output"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests.common import CHANNELS
-from op_tests.windowing import ALL_STATIC, INTEGER_ENDS, TF_ACTIVATIONS
+from op_tests._support.common import CHANNELS
+from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS, TF_ACTIVATIONS
 from zip_test_utils import (
     Graph,
     Options,

@@ -7,8 +7,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
-from op_tests.sparsity import dense_level, sparse_level
-from op_tests.weighted import (
+from op_tests._support.sparsity import dense_level, sparse_level
+from op_tests._support.weighted import (
     FLOAT,
     HYBRID,
     INT8,
@@ -24,7 +24,7 @@ from op_tests.weighted import (
     with_int4,
     without_bias,
 )
-from op_tests.windowing import SPECIAL, clamps_infinity
+from op_tests._support.windowing import SPECIAL, clamps_infinity
 
 SIZES = ("shape", "units")
 WIDE_WEIGHTS = ("int16", "int16", "int64")

@@ -7,8 +7,8 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
-from op_tests.common import SIGNED
-from op_tests.sparsity import dense_level, sparse_level
+from op_tests._support.common import SIGNED
+from op_tests._support.sparsity import dense_level, sparse_level
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _DTYPES = [tf.float32, tf.int8, tf.uint8, tf.int16, tf.int32, tf.int64]

@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import CHANNELS, RANKS
-from op_tests.pointwise import INT8, INT8_AND_16X8, RESIZED, Grid, input_tensor
+from op_tests._support.common import CHANNELS, RANKS
+from op_tests._support.pointwise import INT8, INT8_AND_16X8, RESIZED, Grid, input_tensor
 
 _IMAGE = [2, 3, 4, 5]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.pointwise import zero_point_for
+from op_tests._support.pointwise import zero_point_for
 
 
 @z.register_make_test_function()

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests.common import CHANNELS
-from op_tests.definitions import windows
-from op_tests.windowing import (
+from op_tests._support.common import CHANNELS
+from op_tests._support.definitions import windows
+from op_tests._support.windowing import (
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.definitions import ACTIVATIONS, activate
-from op_tests.windowing import (
+from op_tests._support.definitions import ACTIVATIONS, activate
+from op_tests._support.windowing import (
     AT_BASELINE,
     BASELINE,
     EMPTY_BATCH,

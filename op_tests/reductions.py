@@ -8,8 +8,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests.common import CHANNELS, RANKS, SIGNED
-from op_tests.pairs import ALONG, IMAGE, KEEP, MODES, USUAL_AXES, Grid, ordered_specials, shuffled, signed, whole_range
+from op_tests._support.common import CHANNELS, RANKS, SIGNED
+from op_tests._support.pairs import (
+    ALONG,
+    IMAGE,
+    KEEP,
+    MODES,
+    USUAL_AXES,
+    Grid,
+    ordered_specials,
+    shuffled,
+    signed,
+    whole_range,
+)
 from zip_test_utils import (
     Array,
     Graph,

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from op_tests.pairs import ALONG, KEEP, QUANTIZED, USUAL_AXES, Grid, quantization, shuffled, signed, whole_range
+from op_tests._support.pairs import (
+    ALONG,
+    KEEP,
+    QUANTIZED,
+    USUAL_AXES,
+    Grid,
+    quantization,
+    shuffled,
+    signed,
+    whole_range,
+)
 from zip_test_utils import (
     Array,
     DirectModel,

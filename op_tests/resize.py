@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import CHANNELS
-from op_tests.windowing import ALL_STATIC, INTEGER_ENDS
+from op_tests._support.common import CHANNELS
+from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS
 from zip_test_utils import Array, Graph, Options, Parameters, quantized, register_make_test_function
 
 RESIZE = ("shape", "size")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from op_tests.common import RANKS, SIGNED
-from op_tests.pairs import Grid, close_values, shuffled, signed
+from op_tests._support.common import RANKS, SIGNED
+from op_tests._support.pairs import Grid, close_values, shuffled, signed
 from zip_test_utils import (
     Graph,
     Options,

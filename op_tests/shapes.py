@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests import movers as m
-from op_tests.common import BROADCASTS, RANKS
+from op_tests._support import movers as m
+from op_tests._support.common import BROADCASTS, RANKS
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _ANY_TYPE = f"{m.ANY_WIDTH} complex128 int4 string"

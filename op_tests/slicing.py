@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests import movers as m
+from op_tests._support import movers as m
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _SLICES = m.Geometry(

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.plain_operands import typed_by_option
+from op_tests._support.plain_operands import typed_by_option
 from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 # An input as long as the transform, shorter and longer, along each axis by itself and both.

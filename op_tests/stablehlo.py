@@ -8,8 +8,8 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 import zip_test_utils as z
-from op_tests.common import RANKS
-from op_tests.plain_operands import COPIED, FLOATS, FUNCTIONS, INTEGERS, NUMBERS, scalar_body, wide_operand
+from op_tests._support.common import RANKS
+from op_tests._support.plain_operands import COPIED, FLOATS, FUNCTIONS, INTEGERS, NUMBERS, scalar_body, wide_operand
 from zip_test_utils import Array, Options, Parameters, register_make_test_function
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.plain_operands import COPIED, FUNCTIONS, INTEGERS, scalar_body, wide_operand
+from op_tests._support.plain_operands import COPIED, FUNCTIONS, INTEGERS, scalar_body, wide_operand
 from zip_test_utils import Array, Options, Parameters, register_make_test_function
 
 

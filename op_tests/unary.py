@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import RANKS
-from op_tests.pointwise import (
+from op_tests._support.common import RANKS
+from op_tests._support.pointwise import (
     FEW_SHAPES,
     INT8_AND_16X8,
     ORDERED_SPECIALS,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.pointwise import Grid, fitted, plain_pointwise, quantized_pointwise, rescaled
+from op_tests._support.pointwise import Grid, fitted, plain_pointwise, quantized_pointwise, rescaled
 
 _HALVES = ["float16", "bfloat16"]
 

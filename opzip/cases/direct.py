@@ -14,7 +14,7 @@ Scale = float | Sequence[float] | Array | None
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A result's scale and zero point, fitted to the definition's first result. A `share` under 1 makes it saturate."""
+    """A result's scale and zero point, fitted to its first values. A `share` under 1 makes it saturate."""
 
     share: float = 1.0
 
@@ -24,7 +24,7 @@ class Operand:
     name: str
     dtype: str
     draw: Callable[[], Any] | None = None  # gives raw values, once for a constant and else for each invocation
-    shape: tuple[int, ...] | None = None  # where neither values nor the definition give it
+    shape: tuple[int, ...] | None = None  # where no values give it
     quantization: Quantization | Fit | None = None
     const: bool = False
     is_variable: bool = False
@@ -33,15 +33,8 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Raw:
-    """A definition's result for a quantized output that is already the exact integers."""
-
-    values: Any
-
-
-@dataclass(frozen=True)
 class OptionValues:
-    table: str
+    table: str | None  # by default the one in the operator's record
     values: Mapping[str, Any]
 
 
@@ -69,16 +62,17 @@ class Body:
 
 @dataclass(frozen=True)
 class DirectModel:
-    """`definition(*operands)` gives the outputs' real values, and is called once for each invocation, in order.
+    """The operators' records give the outputs' values, unless there is a `definition(*operands)`.
 
-    It gets floats and quantized operands as float64 real values, other types as they are, and None for an absent
-    operand. A variable operand is the same array each time, to be updated in place.
+    That is called once for each invocation, in order. It gets floats and quantized operands as float64 real values,
+    other types as they are, and None for an absent operand. A variable operand is the same array each time, to be
+    updated in place.
     """
 
     operands: Sequence[Operand | None]  # those that are drawn and not constant become the model's inputs
     outputs: Sequence[Operand]
     nodes: Sequence[Node]
-    definition: Callable[..., Any]
+    definition: Callable[..., Any] | None = None
     invocations: int = 1
 
 
@@ -86,7 +80,7 @@ def single_operator(
     name: str,
     inputs: Sequence[Operand | None],
     outputs: Sequence[Operand],
-    definition: Callable[..., Any],
+    definition: Callable[..., Any] | None = None,
     options: OptionValues | Mapping[str, Any] | bytes | None = None,
     *,
     invocations: int = 1,
@@ -95,7 +89,7 @@ def single_operator(
     return DirectModel(inputs, outputs, [Node(name, inputs, outputs, options, **node)], definition, invocations)
 
 
-def builtin_options(table: str, /, **values: Any) -> OptionValues:
+def builtin_options(table: str | None = None, /, **values: Any) -> OptionValues:
     """Fields as the schema's Python classes name them. An enum or a type may be given by name, a subgraph as a Body."""
     return OptionValues(table, values)
 
@@ -139,7 +133,7 @@ def result(
     axis: int = 0,
     **more: Any,
 ) -> Operand:
-    """A tensor that a node writes or a Body receives. A model's output takes its shape from the definition."""
+    """A tensor that a node writes or a Body receives. One that a node writes may leave out its shape."""
     quantization = scale if isinstance(scale, Fit) else _quantization(scale, zero_point, axis)
     known_shape = None if shape is None else tuple(shape)
     return Operand(name, type_name(dtype), shape=known_shape, quantization=quantization, **more)

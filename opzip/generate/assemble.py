@@ -13,6 +13,7 @@ from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
 from opzip.model.read import read_versions
 from opzip.model.write import write_model
+from opzip.ops.table import record_of
 from opzip.tensors import Array, Quantization, as_array, to_raw
 
 _ENUMS = (
@@ -45,25 +46,35 @@ def model_inputs(direct: DirectModel) -> list[Operand]:
     return [operand for operand in dict.fromkeys(direct.operands) if operand and operand.draw and not operand.const]
 
 
-def build_model(direct: DirectModel, values: Mapping[Operand, Array], fitted: Mapping[Operand, Quantization]) -> Model:
-    """`values` are those of the first invocation. Operators that state no version get UNSET_VERSION."""
+def build_model(direct: DirectModel, values: Mapping[Operand, Array]) -> tuple[Model, list[tuple[Operand, Tensor]]]:
+    """The model, and the tensors that are yet to get a shape. Operators that state no version get UNSET_VERSION."""
     inputs = model_inputs(direct)
     names = [operand.name for operand in dict.fromkeys([*inputs, *direct.outputs])]
     if len(set(names)) < len(names):
         raise UsageError(f"The model's inputs and outputs need different names, but are called {', '.join(names)}.")
-    builder = _Builder(values, fitted)
+    builder = _Builder(values)
     builder.add(Body(inputs, direct.outputs, direct.nodes))
     main = builder.subgraphs[0]
-    return Model(
+    model = Model(
         builder.subgraphs,
         {operand.name: index for operand, index in zip(inputs, main.inputs, strict=True)},
         {operand.name: index for operand, index in zip(direct.outputs, main.outputs, strict=True)},
     )
+    return model, builder.shapeless
+
+
+def give_shape(tensor: Tensor, operand: Operand, shape: tuple[int, ...]) -> None:
+    tensor.shape = shape
+    if operand.dynamic and not operand.const:
+        axes = range(len(shape)) if operand.dynamic is True else operand.dynamic
+        tensor.shape_signature = tuple(-1 if axis in axes else side for axis, side in enumerate(shape)) or None
+        tensor.shape = tuple(1 if axis in axes else side for axis, side in enumerate(shape))
 
 
 class _Builder:
-    def __init__(self, values: Mapping[Operand, Array], fitted: Mapping[Operand, Quantization]) -> None:
-        self._values, self._fitted = values, fitted
+    def __init__(self, values: Mapping[Operand, Array]) -> None:
+        self._values = values
+        self.shapeless: list[tuple[Operand, Tensor]] = []
         self.subgraphs: list[Subgraph] = []
 
     def add(self, body: Body) -> int:
@@ -90,22 +101,22 @@ class _Builder:
 
     def _tensor(self, operand: Operand) -> Tensor:
         values = self._values.get(operand)
-        if values is None and operand.const and operand.draw:  # a constant that the definition is not given
+        if values is None and operand.const and operand.draw:  # a constant that is not among the model's operands
             values = as_array(operand.draw(), operand.dtype)
         shape = operand.shape if operand.shape is not None or values is None else values.shape
-        if shape is None:
-            raise UsageError(f"The operand {operand.name} needs a shape, or a place among the model's operands.")
         quantization = operand.quantization if isinstance(operand.quantization, Quantization) else None
-        tensor = Tensor(operand.name, operand.dtype, shape, None, self._fitted.get(operand, quantization))
+        tensor = Tensor(operand.name, operand.dtype, (), None, quantization)
         tensor.is_variable = operand.is_variable
         if operand.sparse:
             tensor.sparsity, values = operand.sparse[0], as_array(operand.sparse[1], operand.dtype)
         if operand.const and values is not None:
             tensor.data = to_raw(values) or None
-        elif operand.dynamic:
-            axes = range(len(shape)) if operand.dynamic is True else operand.dynamic
-            tensor.shape_signature = tuple(-1 if axis in axes else side for axis, side in enumerate(shape)) or None
-            tensor.shape = tuple(1 if axis in axes else side for axis, side in enumerate(shape))
+        if shape is not None:
+            give_shape(tensor, operand, shape)
+        elif operand.draw:
+            raise UsageError(f"The operand {operand.name} needs a place among the model's operands.")
+        else:
+            self.shapeless.append((operand, tensor))
         return tensor
 
     def _configure(self, operator: Operator, node: Node) -> None:
@@ -118,7 +129,8 @@ class _Builder:
             nearest = did_you_mean(node.name, BUILTIN_CODES)
             raise UsageError(f"There is no builtin operator {node.name}.{nearest} For a custom op, pass custom=True.")
         elif isinstance(node.options, OptionValues):
-            table = node.options.table
+            if not (table := node.options.table or record_of(operator).options):
+                raise UsageError(f"{node.name} has no options.")
             values = {name: self._option(table, name, value) for name, value in node.options.values.items()}
             operator.options = Options.of(table, **values)
         elif node.options is not None:

@@ -1,4 +1,4 @@
-"""The direct route: a model built from its description, with expected values from its definition and LiteRT."""
+"""The direct route: a model built from its description, with expected values from NumPy and LiteRT."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from opzip.archive.index import Invocation
-from opzip.cases.direct import DirectModel, Fit, Operand, Raw
+from opzip.cases.direct import DirectModel, Fit, Operand
 from opzip.errors import UsageError
-from opzip.generate.assemble import build_model, model_inputs, write_versioned
+from opzip.generate.assemble import build_model, give_shape, model_inputs, write_versioned
 from opzip.generate.bounds import derive_tolerances
 from opzip.generate.confirm import Bench, Trial, Verdict, judge, outputs_of
 from opzip.generate.crosscheck import steps_mismatch
-from opzip.model.graph import Model
-from opzip.tensors import INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, integer_limits, to_raw
+from opzip.model.graph import Model, Tensor
+from opzip.ops.call import Raw
+from opzip.ops.table import NoRecord
+from opzip.reference.interpreter import Interpreter, Step, stored_form
+from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, integer_limits, to_raw
 from opzip.tolerance.compare import compare, widen
 
 
@@ -30,20 +33,43 @@ def build_direct(direct: DirectModel, samples: int) -> DirectCase:
     if not isinstance(direct, DirectModel):
         raise UsageError("The function that builds the model must return a DirectModel, as single_operator does.")
     inputs = model_inputs(direct)
-    operands = [operand for operand in dict.fromkeys(direct.operands) if operand]
-    constants = {operand: _draw(operand) for operand in operands if operand.const}
-    lasting = {operand: _real(operand, values) for operand, values in constants.items()}
-    lasting |= {operand: np.zeros(operand.shape or ()) for operand in operands if operand.is_variable}
+    constants = {operand: _draw(operand) for operand in dict.fromkeys(direct.operands) if operand and operand.const}
     fed: list[list[Array]] = []
-    results: list[list[Any]] = []
     for _ in range(direct.invocations * samples):
         drawn = [_draw(operand) for operand in inputs]
         if direct.invocations == 1 and fed and list(map(to_raw, drawn)) == list(map(to_raw, fed[0])):
             break  # given values, which a second sample would only repeat
-        known = lasting | {operand: _real(operand, values) for operand, values in zip(inputs, drawn, strict=True)}
-        with np.errstate(all="ignore"):
-            defined = direct.definition(*[known.get(operand) if operand else None for operand in direct.operands])
         fed.append(drawn)
+    model, shapeless = build_model(direct, constants | dict(zip(inputs, fed[0], strict=True)))
+    outputs = [model.main.tensors[index] for index in model.main.outputs]
+    shapes: dict[int, tuple[int, ...]] = {}  # by the tensor's identity
+    with np.errstate(all="ignore"):
+        results = (
+            _by_definition(direct, constants, fed) if direct.definition else _by_records(direct, model, fed, shapes)
+        )
+    for position, (operand, tensor) in enumerate(zip(direct.outputs, outputs, strict=True)):
+        if isinstance(operand.quantization, Fit):
+            first = np.stack([result[position] for result in results[: direct.invocations]])
+            tensor.dtype, tensor.quantization = operand.dtype, _fit(operand, first, operand.quantization)
+    rounded = [list(map(_rounded, outputs, result)) for result in results]
+    shapes |= {id(tensor): raw.shape for tensor, (raw, _) in zip(outputs, rounded[0], strict=True)}
+    for operand, tensor in shapeless:
+        if id(tensor) not in shapes:
+            raise UsageError(f"The operand {operand.name} needs a shape.")
+        give_shape(tensor, operand, shapes[id(tensor)])
+    invocations = [Invocation(values, [raw for raw, _ in pairs]) for values, pairs in zip(fed, rounded, strict=True)]
+    return DirectCase(write_versioned(model), model, invocations, [[real for _, real in pairs] for pairs in rounded])
+
+
+def _by_definition(direct: DirectModel, constants: dict[Operand, Array], fed: list[list[Array]]) -> list[list[Any]]:
+    assert direct.definition
+    lasting = {operand: _real(operand, values) for operand, values in constants.items()}
+    lasting |= {item: np.zeros(item.shape or ()) for item in direct.operands if item and item.is_variable}
+    results = []
+    for drawn in fed:
+        pairs = zip(model_inputs(direct), drawn, strict=True)
+        known = lasting | {operand: _real(operand, values) for operand, values in pairs}
+        defined = direct.definition(*[known.get(operand) if operand else None for operand in direct.operands])
         # Copied, since a definition may return its state.
         results.append(
             [
@@ -51,23 +77,33 @@ def build_direct(direct: DirectModel, samples: int) -> DirectCase:
                 for item, operand in zip(outputs_of(defined, len(direct.outputs)), direct.outputs, strict=True)
             ]
         )
-    fitted = {
-        operand: _fit(
-            operand, np.stack([result[position] for result in results[: direct.invocations]]), operand.quantization
-        )
-        for position, operand in enumerate(direct.outputs)
-        if isinstance(operand.quantization, Fit)
-    }
-    scales = [fitted.get(operand, operand.quantization) for operand in direct.outputs]
-    rounded = [list(map(_rounded, direct.outputs, scales, result)) for result in results]
-    first = dict(zip([*inputs, *direct.outputs], [*fed[0], *(raw for raw, _ in rounded[0])], strict=True))
-    model = build_model(direct, constants | first, fitted)
-    invocations = [
-        Invocation(values, [raw for raw, _ in outputs]) for values, outputs in zip(fed, rounded, strict=True)
-    ]
-    return DirectCase(
-        write_versioned(model), model, invocations, [[real for _, real in outputs] for outputs in rounded]
-    )
+    return results
+
+
+def _by_records(
+    direct: DirectModel, model: Model, fed: list[list[Array]], shapes: dict[int, tuple[int, ...]]
+) -> list[list[Any]]:
+    """Also notes the first shape of each tensor that is written."""
+    outputs = [model.main.tensors[index] for index in model.main.outputs]
+    for operand, tensor in zip(direct.outputs, outputs, strict=True):
+        if isinstance(operand.quantization, Fit):
+            tensor.dtype = "float64"  # until its values are known
+    unrounded: dict[int, Any] = {}
+
+    def watch(step: Step) -> None:
+        for tensor, result, stored in zip(step.op.outputs, step.results, step.stored, strict=True):
+            shapes.setdefault(id(tensor), stored.shape if tensor.dtype in DTYPES else ())
+            if tensor.quantization and not isinstance(result, Raw):
+                unrounded[id(tensor)] = np.array(result)
+
+    def result_of(operand: Operand, tensor: Tensor, stored: Array) -> Any:
+        return stored if isinstance(operand.quantization, Fit) else unrounded.get(id(tensor), Raw(stored))
+
+    interpreter = Interpreter(model, watch=watch)
+    try:
+        return [list(map(result_of, direct.outputs, outputs, interpreter.invoke(drawn))) for drawn in fed]
+    except NoRecord as error:
+        raise UsageError(f"{error} Give the model a definition.") from None
 
 
 def judge_direct(bench: Bench, samples: Sequence[Invocation], reals: Sequence[Sequence[Array]]) -> Verdict:
@@ -105,17 +141,15 @@ def _real(operand: Operand, values: Array) -> Array:
     return np.array(widen(values) if operand.dtype in INEXACT else values)  # a copy, which the definition may change
 
 
-def _rounded(operand: Operand, quantization: Any, result: Any) -> tuple[Array, Array]:
+def _rounded(tensor: Tensor, result: Any) -> tuple[Array, Array]:
     """The raw values, and the real ones that they stand for."""
-    if isinstance(result, Raw):
-        raw = as_array(result.values, operand.dtype)
-        return raw, quantization.dequantize(raw) if quantization else raw
+    if not isinstance(result, Raw) and tensor.quantization and tensor.dtype in INTEGERS and np.isnan(result).any():
+        raise UsageError(f"The quantized output {tensor.name} would be NaN.")
     with np.errstate(over="ignore"):
-        if quantization and operand.dtype in INTEGERS:
-            if np.isnan(result).any():
-                raise UsageError(f"The definition gives NaN for the quantized output {operand.name}.")
-            return quantization.quantize(result, operand.dtype), result
-        return as_array(result, operand.dtype), result
+        raw = stored_form(tensor, result)
+    if isinstance(result, Raw):
+        return raw, tensor.quantization.dequantize(raw) if tensor.quantization else raw
+    return raw, result
 
 
 def _fit(operand: Operand, real: Array, fit: Fit) -> Quantization:

@@ -57,7 +57,7 @@ def explain(error: BaseException) -> str:
         if path in _op_files:
             place = f"{path}:{line}: "
         elif path.startswith(_CATALOGUE_FOLDER):
-            place = f"op_tests/{Path(path).name}:{line}: "
+            place = f"op_tests/{Path(path).relative_to(_CATALOGUE_FOLDER)}:{line}: "
     if isinstance(error, UsageError):
         return f"{place}{error}"
     # A failed TensorFlow op wraps its message in a stack of paths.

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.model.values import real_values
 from opzip.ops.call import Call, Raw
 from opzip.ops.fixed_point import Rounding
 from opzip.ops.record import HANDLE, INDICES, SHAPE, STATE, STORED, Record
 from opzip.ops.table import look_up
-from opzip.tensors import COMPLEX, DTYPES, FLOATS, INTEGERS, as_array
+from opzip.tensors import COMPLEX, DTYPES, FLOATS, INTEGERS, PACKED, as_array
 
 _AS_STORED = (INDICES, SHAPE, STORED, HANDLE)
 
@@ -100,8 +101,8 @@ def real_form(graph: Subgraph, tensor: Tensor, stored: Any) -> Any:
     if tensor.dtype in COMPLEX:
         return stored.astype(np.complex128, copy=False)
     if tensor.quantization and tensor.dtype in INTEGERS:
-        return tensor.quantization.dequantize(stored)
-    return stored.astype(np.int8) if tensor.dtype == "int4" else stored
+        return real_values(graph, tensor, stored)
+    return stored.astype(np.int8) if tensor.dtype in PACKED else stored
 
 
 def stored_form(tensor: Tensor, result: Any) -> Any:

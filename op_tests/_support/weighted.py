@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.definitions import ACTIVATIONS, activate
-from op_tests.windowing import SPECIAL, with_special
+from op_tests._support.definitions import ACTIVATIONS, activate
+from op_tests._support.windowing import SPECIAL, with_special
 
 TYPES = ("dtype", "weights", "bias")
 FLOAT = ("float32", "float32", "float32")

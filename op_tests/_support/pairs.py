@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from op_tests.common import BROADCASTS, CHANNELS, RANKS
+from op_tests._support.common import BROADCASTS, CHANNELS, RANKS
 from zip_test_utils import (
     Array,
     Operand,

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests.common import CHANNELS, RANKS, SIGNED, UNSIGNED
+from op_tests._support.common import CHANNELS, RANKS, SIGNED, UNSIGNED
 
 Grid = dict[Any, Any]
 Range = tuple[float, float]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests.definitions import ACTIVATIONS
+from op_tests._support.definitions import ACTIVATIONS
 from zip_test_utils import Array, DirectModel, Operand, Parameters
 
 Grid = dict[Any, Any]

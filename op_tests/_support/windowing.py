@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from op_tests.definitions import windows
+from op_tests._support.definitions import windows
 from zip_test_utils import Array, Parameters, quantized, random_values
 
 PADDINGS: dict[Any, Any] = {"padding": ["SAME", "VALID"]}

@@ -1,0 +1,1 @@
+"""What several sets share. Nothing here registers a set."""
