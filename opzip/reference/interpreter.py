@@ -12,7 +12,7 @@ from opzip.ops.call import Call, Raw
 from opzip.ops.fixed_point import Rounding
 from opzip.ops.record import HANDLE, INDICES, SHAPE, STATE, STORED, Record
 from opzip.ops.table import look_up
-from opzip.tensors import COMPLEX, DTYPES, FLOATS, INTEGERS, PACKED, as_array
+from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, as_array
 
 _AS_STORED = (INDICES, SHAPE, STORED, HANDLE)
 
@@ -87,7 +87,7 @@ class Interpreter:
         tensor = graph.tensors[index]
         if id(tensor) in self._variables:
             return self._variables[id(tensor)]
-        if tensor.data is not None:
+        if tensor.data is not None or tensor.sparsity:
             return tensor.constant()
         if tensor.is_variable or 0 in tensor.shape:
             return stored_form(tensor, np.zeros(tensor.shape))
@@ -96,11 +96,7 @@ class Interpreter:
 
 def real_form(graph: Subgraph, tensor: Tensor, stored: Any) -> Any:
     """Floats and quantized integers in 64 bits, packed integers in 8, and other values as they are."""
-    if tensor.dtype in FLOATS:
-        return stored.astype(np.float64, copy=False)
-    if tensor.dtype in COMPLEX:
-        return stored.astype(np.complex128, copy=False)
-    if tensor.quantization and tensor.dtype in INTEGERS:
+    if tensor.dtype in INEXACT or (tensor.dtype in INTEGERS and (tensor.quantization or tensor.blockwise)):
         return real_values(graph, tensor, stored)
     return stored.astype(np.int8) if tensor.dtype in PACKED else stored
 

@@ -18,6 +18,7 @@ BUILT_IN = {
         _LITERT,
         replace(_LITERT, name="litert-reference", target="reference"),
         replace(_LITERT, name="litert-xnnpack", target="xnnpack"),
+        RuntimeSpec("numpy", "numpy"),
         RuntimeSpec("tflm", "tflm", package="tflite_micro", extra="tflm", takes_registerers=True),
         RuntimeSpec("openvino", "openvino", package="openvino", extra="openvino"),
         RuntimeSpec("opencv", "opencv", package="cv2", extra="opencv"),
