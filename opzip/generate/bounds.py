@@ -1,5 +1,6 @@
 """Derives each output's tolerance from the operators that lead to it and the size of their operands."""
 
+import decimal
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from opzip.tolerance.compare import EPSILON, EXACT, Tolerance
 
 _LOOP_ALLOWANCE = 8  # how many times a loop's roundings are counted
 _DEEP_SUM = 64
+_THREE_DIGITS_UP = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)
 _SMALLEST_NORMAL = {name: float(ml_dtypes.finfo(DTYPES[name]).tiny) for name in INEXACT}
 
 
@@ -37,7 +39,7 @@ def derive_tolerances(
             rounding = (
                 0.0 if not step else EPSILON["float32"] * step * 2 ** (8 * DTYPES[main.tensors[index].dtype].itemsize)
             )
-            tolerances.append(replace(tolerance, step=step, absolute=max(tolerance.absolute, float(f"{rounding:.2e}"))))
+            tolerances.append(replace(tolerance, step=step, absolute=max(tolerance.absolute, _rounded_up(rounding))))
         elif tensor.dtype in INEXACT:
             tolerances.append(declared or _float_tolerance(model, producers, position, invocations))
         else:
@@ -67,6 +69,11 @@ def magnitude(array: Array) -> float:
     sizes = np.abs(array if array.dtype.kind in "fc" else array.astype(np.float32))
     largest = float(sizes.max(initial=0))
     return largest if math.isfinite(largest) else float(sizes[np.isfinite(sizes)].max(initial=0))
+
+
+def _rounded_up(bound: float) -> float:
+    """Few digits keep the index short, and the same where the data differ in their last bits."""
+    return float(_THREE_DIGITS_UP.create_decimal_from_float(bound))
 
 
 def _scale(tensor: Tensor) -> float:
@@ -120,7 +127,7 @@ def _float_tolerance(
     # Flushing subnormals to zero is the implementation's choice.
     absolute = epsilon * epsilons + sum(error.absolute for error, _ in errors) + _SMALLEST_NORMAL[dtype]
     reason = "; ".join(dict.fromkeys(error.reason for error, _ in errors if error.reason))
-    return Tolerance(math.ceil(ulps * epsilon / EPSILON[dtype]), float(f"{absolute:.2e}"), reason=reason)
+    return Tolerance(math.ceil(ulps * epsilon / EPSILON[dtype]), _rounded_up(absolute), reason=reason)
 
 
 def _contributors(model: Model, producers: dict[int, Operator], index: int) -> list[tuple[Operator, Subgraph, int]]:
