@@ -21,8 +21,9 @@ _TF_FAILURES = (ValueError, tf.errors.InvalidArgumentError, tf.errors.Unimplemen
 
 
 class Batch:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, first: int = 0) -> None:
+        """`first` is the place of its first point among the worker's."""
+        self._job, self._first = job, first
         self._uses_keras = any(b"keras" in source for source in (job.op_files or {}).values())
         self._steps: list[Draft | Outcome] = []  # one for each point so far
         self._noise: list[str] = []
@@ -40,7 +41,7 @@ class Batch:
             if next(calls) == points[0].call:
                 self._build_all(declaration, points)
 
-        working_on(start)
+        working_on(self._first + start)
         try:
             call_set(self._job, points[0].set_name, receive)
             failure = "" if len(self._steps) > start else "The set declared other cases when it was called again."
@@ -60,7 +61,7 @@ class Batch:
     def _build_all(self, declaration: Declaration, points: Sequence[Point]) -> None:
         self._noise.append(take_log())
         for point in points:
-            working_on(len(self._steps))
+            working_on(self._first + len(self._steps))
             self._steps.append(self._build(declaration, point))
             if self.is_full:
                 break
@@ -100,7 +101,7 @@ class Batch:
             for draft, cut in zip(group, batched.convert_together(graphs, settings), strict=True):
                 draft.cut = cut
         for position, draft in drafts.items():
-            working_on(position)
+            working_on(self._first + position)
             self._steps[position] = self._finish(draft)
 
     def _finish(self, draft: Draft) -> Outcome:

@@ -24,7 +24,7 @@ from opzip.generate.bounds import derive_tolerances
 from opzip.generate.confirm import Bench, Verdict, disagreement, judge, judge_quantized, outputs_of
 from opzip.generate.crosscheck import is_quantized
 from opzip.generate.direct import DirectCase, build_direct, judge_direct
-from opzip.generate.flaws import find_flaws
+from opzip.generate.flaws import flaws_of_data, missing_claims
 from opzip.generate.job import Job, Outcome, Point
 from opzip.model.graph import Model
 from opzip.runtimes.user_code import resolve_registerer
@@ -50,7 +50,7 @@ class Draft:
 
     def build(self) -> None:
         job, declaration = self._job, self._declaration
-        seed = seed_streams(job.seed, self.point.label)
+        seed = seed_streams(job.seed, self.point.label + "+" * self.point.draw)
         if declaration.is_direct:
             self.source = build_direct(declaration.build(self._parameters), job.samples)
         else:
@@ -98,12 +98,14 @@ class Draft:
         ]
         bench = Bench(converted.content, converted.model, claims, registerers)
         verdicts = {group[0]: self._judge(bench, converted, group) for group in _by_shape(source.samples)}
-        flaws = (
-            [flaw for verdict in verdicts.values() for flaw in find_flaws(verdict, claims)] if self._job.strict else []
-        )
+        checked = verdicts.values() if self._job.strict else ()
+        missing = [flaw for verdict in checked for flaw in missing_claims(verdict, claims)]
+        poor = [flaw for verdict in checked for flaw in flaws_of_data(verdict, claims)]
         cases = [self._pack(bench, verdict, first) for first, verdict in verdicts.items()]
         read = frozenset(self._described) - unread
-        return Outcome("written", "", self.log, cases, flaws, unread, read, route, cpu_kind())
+        return Outcome(
+            "written", "", self.log, cases, missing + poor, bool(poor) and not missing, unread, read, route, cpu_kind()
+        )
 
     def known_bug(self) -> str | None:
         known = self._declaration.options.known_bugs.items()

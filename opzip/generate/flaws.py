@@ -13,11 +13,15 @@ from opzip.tolerance.compare import Tolerance
 _WIDEST_RELATIVE, _WIDEST_ABSOLUTE = 1e-4, 1e-6
 
 
-def find_flaws(verdict: Verdict, claims: Claims) -> Iterator[str]:
+def missing_claims(verdict: Verdict, claims: Claims) -> Iterator[str]:
     if claims.expected_ops is None:
         yield "the set does not state its expected_ops"
     if verdict.confirmation == "disputed" and not claims.disputed:
         yield f"disputed, and the set gives no reason: {verdict.note}"
+
+
+def flaws_of_data(verdict: Verdict, claims: Claims) -> Iterator[str]:
+    """Those that an unlucky draw can cause. A dispute is never one: drawing again would hide a defect."""
     for position, tolerance in enumerate(verdict.tolerances):
         arrays = [invocation.outputs[position] for invocation in verdict.invocations]
         if not claims.constant_output and all(map(_is_constant, arrays)):

@@ -32,6 +32,7 @@ class Point:
     label: str
     stem: str
     repeated: bool
+    draw: int = 0  # how many times its data has been found poor
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Outcome:
     log: str = ""
     cases: Sequence[PackedCase] = ()  # several, if its samples differ in shape
     flaws: Sequence[str] = ()  # what --strict refuses
+    poor_data: bool = False  # it has flaws, and other random data may mend them all
     unread: frozenset[str] = frozenset()
     read: frozenset[str] = frozenset()
     route: str = ""  # "batched", "plain" or "direct"

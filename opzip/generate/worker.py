@@ -6,6 +6,7 @@ import gc
 import inspect
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from opzip.cases.declaration import Declaration
 from opzip.cases.labels import Namer
@@ -19,6 +20,7 @@ from opzip.generate.loader import call_set, explain, load_sets
 from opzip.workers.pool import working_on
 
 POINT_LIMIT = 100_000
+_REDRAWS = 5
 
 
 def find_sets(job: Job, _: Sequence[None]) -> Iterator[Catalogue]:
@@ -68,9 +70,20 @@ def make_cases(job: Job, points: Sequence[Point]) -> Iterator[Outcome]:
         for _, declared in itertools.groupby(points, lambda point: (point.set_name, point.call)):
             if not batch.is_full:
                 batch.add(list(declared))
-        outcomes = batch.finish()
+        outcomes = [
+            _with_good_data(job, points[position], position, outcome) for position, outcome in enumerate(batch.finish())
+        ]
     finally:
         forget_kernels()
         gc.collect()
         gc.enable()
     yield from outcomes
+
+
+def _with_good_data(job: Job, point: Point, position: int, outcome: Outcome) -> Outcome:
+    """Among thousands of cases, every seed leaves a few with a constant output or with sums that cancel."""
+    while outcome.poor_data and point.draw < _REDRAWS:
+        point, again = replace(point, draw=point.draw + 1), Batch(job, position)
+        again.add([point])
+        outcome = replace(again.finish()[0], noise=outcome.noise)
+    return outcome
