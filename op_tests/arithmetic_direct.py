@@ -234,8 +234,8 @@ def make_div_direct_tests(options: Options) -> None:
             "DIV", operands, [result("y", p["dtype"], **unit)], np.divide, builtin_options("DivOptions")
         )
 
-    wrong = "A quotient far under one step needs a shift by more than 31 bits, which wraps."
-    make_zip_of_models(options, [{"dtype": QUANTIZED[:2], "divisor": [100]}], build_small, litert_wrong=wrong)
+    # A quotient far under one step needs a shift by more than 31 bits.
+    make_zip_of_models(options, [{"dtype": QUANTIZED[:2], "divisor": [100]}], build_small)
 
 
 @register_make_test_function()

@@ -78,8 +78,8 @@ def _make_comparison(options: Options, operator: str, plain_types: list[str]) ->
         return single_operator(operator, direct_pair(p, draw, scales), [result("y", "bool")], compare)
 
     def defect(p: Parameters) -> str | None:
-        if p["dtype"] == "int16" and "scales" in p and operator not in ("EQUAL", "NOT_EQUAL"):
-            return "It compares int16 values without their scales." if p["scales"] == "different" else None
+        if p["dtype"] == "int16":
+            return None
         defects = {
             "fine": "It rounds both sides to multiples of 1/256.",
             "coarse": "It aborts on a scale of 1 or more.",

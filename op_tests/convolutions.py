@@ -152,6 +152,8 @@ def _make_shared(options: Options, grids: list[dict[Any, Any]]) -> None:
     def build_graph(p: Parameters) -> Graph:
         a, b, w = image(p, "a"), image(p, "b"), _filter(p)
         first, second = _conv_2d(p, a, w), _conv_2d(p, b, w)
+        if p.get("fully_quantize"):  # else they would share one bias of zeros, whose scale suits only one of them
+            first, second = (y + random_tensor("bias", tf.float32, y.shape[-1:], const=True) for y in (first, second))
         if p["scaled"]:  # folding this into the weights must leave the other convolution's alone
             first *= random_tensor("factors", tf.float32, first.shape[-1:], 1.5, 3, const=True)
         return [a, b], [first, second]

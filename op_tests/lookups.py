@@ -211,19 +211,26 @@ def make_lsh_projection_tests(options: Options) -> None:
 
 @register_make_test_function()
 def make_skip_gram_tests(options: Options) -> None:
-    """Runs of words with gaps. They come in order of position, and a run comes after those that extend it."""
+    """Runs of words with gaps. Their order is not documented, so the cases that show it are marked."""
     texts = {
         "plain": "one small step, for a wide net",
         "spaces": "tabs\tand  two\nlines \r\n end ",
         "accents": "déjà vu 東京 über",
-        "indented": " first second third",
+        "indented": " first second",
+        "pair": "déjà\t \r\n東京 ",
+        "repeated": "la la la la la la",
         "short": "word",
         "empty": "",
     }
+    one_size: dict[Any, Any] = {"all_sizes": [False]}
+    ordered: dict[Any, Any] = {"beyond_spec": [True]}
     grids = [
-        {"text": ["plain"], "size": [2, 3, 4], "skip": [0, 1, 9], "all_sizes": [False, True]},
-        {"text": ["plain", "short"], "size": [1], "skip": [0], "all_sizes": [False]},
-        {"text": list(texts)[1:], "size": [2], "skip": [1], "all_sizes": [False]},
+        {"text": ["plain"], "size": [2, 3, 4], "skip": [0, 1, 9], "all_sizes": [False, True], **ordered},
+        {"text": ["plain"], "size": [1], "skip": [0], **one_size, **ordered},
+        {"text": ["spaces", "accents"], "size": [2], "skip": [1], **one_size, **ordered},
+        {"text": ["repeated"], "size": [2, 3, 4], "skip": [0, 1, 9], **one_size},
+        {("text", "size"): [("plain", 7), ("short", 1)], "skip": [0], **one_size},
+        {"text": ["indented", "pair", "short", "empty"], "size": [2], "skip": [1], **one_size},
         {"text": ["short"], "size": [2], "skip": [0], "all_sizes": [True]},
     ]
 
@@ -234,8 +241,11 @@ def make_skip_gram_tests(options: Options) -> None:
             words = text[0].split()
             sizes = range(1 if all_sizes else size, size + 1)
             runs = [run for length in sizes for run in itertools.combinations(range(len(words)), length)]
+            # LiteRT's order: by position, with a run after those that extend it.
             close = sorted((run for run in runs if (np.diff(run) <= skip + 1).all()), key=lambda run: (*run, np.inf))
-            return [b" ".join(words[position] for position in run) for run in close]
+            found = [b" ".join(words[position] for position in run) for run in close]
+            assert p.get("beyond_spec", False) == (len(set(found)) > 1)
+            return found
 
         settings = z.builtin_options("SkipGramOptions", ngramSize=size, maxSkipSize=skip, includeAllNgrams=all_sizes)
         text = z.given_operand("text", "string", [texts[p["text"]]])
@@ -245,7 +255,13 @@ def make_skip_gram_tests(options: Options) -> None:
         ("indented", False): "it drops the first word if a space comes before it",
         ("short", True): "it gives no shorter runs either if the text has fewer words than ngram_size",
     }
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=lambda p: wrong.get((p["text"], p["all_sizes"])))
+    z.make_zip_of_models(
+        options,
+        grids,
+        build_model,
+        litert_wrong=lambda p: wrong.get((p["text"], p["all_sizes"])),
+        constant_output=lambda p: p["text"] == "repeated" and "only the count of equal runs is free of their order",
+    )
 
 
 @register_make_test_function()

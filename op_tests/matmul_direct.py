@@ -67,7 +67,7 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
         baseline | {TYPES: [("int16", "int16", "int32")], "values": ["ties", "amplified"]},
         baseline | {TYPES: [UINT8, *without_bias(UINT8)], "output": ["int16"], "activation": ["NONE", "RELU6"]},
         baseline | {TYPES: [HYBRID, narrow[0]], "per_channel": [False]},
-        baseline | {TYPES: [INT8], "per_channel": [False], "weights_zero": [-9, 20]},
+        baseline | {TYPES: [INT8], "per_channel": [False], "weights_zero": [-9, 20], "beyond_spec": [True]},
         {SIZES: [([2, 3, 10], 4), ([2, 1, 3, 10], 4), ([10], 4)], "keep_dims": [False, True], TYPES: types[:5]},
         # Rows are cut from the flattened input, whatever its last side is.
         {SIZES: [([2, 3, 4], 5)], "depth": [12, 6], TYPES: [FLOAT, UINT8, INT8]},
@@ -93,6 +93,8 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
         shape, units, keep = p["shape"], p["units"], p.get("keep_dims", False)
         depth = p.get("depth", shape[-1])
         it = layer(p, shape, [units, depth])
+        # The quantization specification gives int8 weights no zero point, but LiteRT honours one.
+        assert p.get("beyond_spec", False) == (p["weights"] != "uint8" and "weights_zero" in p)
         fields = z.builtin_options(
             "FullyConnectedOptions",
             fusedActivationFunction=it.activation,

@@ -87,6 +87,15 @@ def _distinct(p: Parameters) -> Array:
     return shuffled(np.linspace(-4, 3, size), p["shape"])
 
 
+def _special_rows(p: Parameters, axis: int) -> Array:
+    """A matrix of the type's edges, with no two equal along the axis unless the point asks for ties."""
+    specials = ordered_specials(p["dtype"])
+    if p.get("ties"):
+        return shuffled(specials, p["shape"])
+    rows = [np.random.permutation(np.unique(specials))[: p["shape"][axis]] for _ in range(p["shape"][1 - axis])]
+    return np.moveaxis(np.array(rows), 1, axis)
+
+
 def _flags(p: Parameters, rare: bool) -> Array:
     """Every other result is decided by a single `rare` value, somewhere along the reduced axes."""
     shape = p["shape"]
@@ -215,23 +224,15 @@ def make_arg_min_max_tests(options: Options) -> None:
         {**floats, ALONG: FEW_AXES, "axis_type": [tf.int32, tf.int64], "const_axis": [False]},
         {**floats, ALONG: [*FEW_AXES, EMPTY], "dynamic": [True]},
         {**floats, "is_arg_max": [True], **quantized("int8", "int8_io"), ALONG: FEW_AXES},
-        {**floats, ALONG: [([12, 9], 1), ([9, 12], 0)], "values": ["special"]},
+        {**floats, ALONG: [([12, 3], 1), ([3, 12], 0)], "values": ["special"]},
+        {**floats, ALONG: [([12, 9], 1), ([9, 12], 0)], "values": ["special"], "ties": [True]},
     ]
 
     def draw(p: Parameters) -> Array:
         dtype, axis = p["dtype"], p["axis"]
-        while True:
-            if p.get("values"):
-                x = shuffled(ordered_specials(dtype), p["shape"])
-            else:
-                x = (
-                    shuffled([0, 1, 0, 0] if dtype.is_bool else [1, 5, 9], p["shape"])
-                    if p.get("ties")
-                    else _distinct(p)
-                )
-            found = x.argmax(axis) if p["is_arg_max"] else x.argmin(axis)
-            if found.size < 2 or np.ptp(found):  # with ties, every row may by chance give the same position
-                return x
+        if p.get("values"):
+            return _special_rows(p, axis)
+        return shuffled([0, 1, 0, 0] if dtype.is_bool else [1, 5, 9], p["shape"]) if p.get("ties") else _distinct(p)
 
     def build_graph(p: Parameters) -> Graph:
         x = drawn_tensor("x", p["dtype"], lambda: draw(p), dynamic=p.get("dynamic"))
@@ -283,12 +284,13 @@ def make_topk_tests(options: Options) -> None:
         },
         {**floats, **rows, "const_k": [True, False], "dynamic": [True]},
         {**floats, ("shape", "k"): [([4, 9], 0), ([0, 5], 2)], "const_k": [False]},
-        {"dtype": [tf.float32, tf.int32, tf.int64], ("shape", "k"): [([2, 9], 9)], "values": ["special"]},
+        {"dtype": NUMBERS, ("shape", "k"): [([2, 7], 7)], "values": ["special"]},
+        {"dtype": NUMBERS, ("shape", "k"): [([2, 9], 9)], "values": ["special"], "ties": [True]},
     ]
 
     def draw(p: Parameters) -> Array:
         if p.get("values"):
-            return shuffled(ordered_specials(p["dtype"]), p["shape"])
+            return _special_rows(p, 1)
         return shuffled(whole_range(p["dtype"], [12]), p["shape"]) if p.get("ties") else _distinct(p)
 
     def build_graph(p: Parameters) -> Graph:

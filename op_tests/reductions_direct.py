@@ -198,8 +198,10 @@ def _make_search(options: Options, operator: str, function: Callable[..., Array]
         dtype = p["dtype"]
         if dtype in QUANTIZED:
             x = drawn_operand("x", dtype, lambda: _spread(p), **quantization(dtype, 0.05, -9))
-        else:
+        elif p.get("ties"):
             x = random_operand("x", dtype, p["shape"])
+        else:
+            x = drawn_operand("x", dtype, lambda: shuffled(np.arange(-60, 60), p["shape"]))
         axis = given_operand("axis", p["axis_type"], [p["axis"]], const=True)
         table = builtin_options(f"{operator.title().replace('_', '')}Options", outputType=p["output_type"])
         y = result("y", p["output_type"])
@@ -208,7 +210,8 @@ def _make_search(options: Options, operator: str, function: Callable[..., Array]
     indices = {"axis_type": ["int32", "int64"], "output_type": ["int32", "int64"]}
     grids: list[Grid] = [
         {"dtype": QUANTIZED[:2], ALONG: [([7, 35], -1), ([2, 5, 9], 1)], **indices},
-        {"dtype": ["bool", "int32", "float32"], ALONG: [([40, 3], 1)], **indices},
+        {"dtype": ["int32", "float32"], ALONG: [([40, 3], 1)], **indices},
+        {"dtype": ["bool"], ALONG: [([40, 3], 1)], **indices, "ties": [True]},
     ]
     make_zip_of_models(options, grids, build_model)
 
@@ -239,5 +242,5 @@ def make_topk_v2_direct_tests(options: Options) -> None:
         outputs = [result("values", p["dtype"], **shared), result("indices", p["index_type"])]
         return single_operator("TOPK_V2", [x, given_operand("k", "int32", p["k"], const=True)], outputs, definition)
 
-    grid = {"dtype": QUANTIZED, ("shape", "k"): [([3, 17], 5), ([300], 60)], "index_type": ["int16", "int32"]}
+    grid = {"dtype": QUANTIZED, ("shape", "k"): [([3, 17], 5), ([256], 60)], "index_type": ["int16", "int32"]}
     make_zip_of_models(options, [grid], build_model)

@@ -31,6 +31,8 @@ def wide_operand(
         return z.random_operand(name, dtype, shape, **more)
     low, high = z.integer_limits(dtype)
     reach = {"ADD": high // terms, "MULTIPLY": int(high ** (1 / terms) - 0.01)}.get(function, high)
+    if function == "MULTIPLY" and terms > 2 and not low:  # of so few values, most products would hold a zero
+        low = 1
     return z.random_operand(name, dtype, shape, max(low, -reach), reach, **more)
 
 
