@@ -1,0 +1,224 @@
+"""Arithmetic on operands that broadcast against each other."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Sum
+from opzip.ops.call import Call
+from opzip.ops.elementwise import any_nan, of_values, signed_overflow
+from opzip.ops.fused import activate
+from opzip.ops.record import Record, Unread, Unspecified, by_type, define
+from opzip.tensors import Array
+
+
+def _fusing(function: Callable[[Array, Array], Any]) -> Callable[[Call, Array, Array], Array]:
+    return lambda op, a, b: activate(op, function(a, b))
+
+
+def _broadcasts_past_rank_4(op: Call) -> bool:
+    a, b = (tensor.shape for tensor in op.inputs)
+    return a != b and max(len(a), len(b)) > 4
+
+
+def _rescales_int16(op: Call) -> bool:
+    return op.dtype() == op.outputs[0].dtype == "int16" and bool(op.operator.options) and not op.options.potScaleInt16
+
+
+def _add_version(op: Call) -> int:
+    return 3 if _rescales_int16(op) else by_type(int8=2, int64=4, float16=6)(op)
+
+
+def _sub_version(op: Call) -> int:
+    if _rescales_int16(op):
+        return 5
+    return max(by_type(int8=2, int64=4)(op), 3 if _broadcasts_past_rank_4(op) else 1)
+
+
+def _mul_version(op: Call) -> int:
+    a, b, y = (np.float32(t.quantization.scale[0] if t.quantization else 0) for t in [*op.inputs, *op.outputs])
+    enlarges = y and a * b / y >= 1
+    return max(by_type(int8=2, int16=4, int64=5, complex64=6, uint32=7, float16=8)(op), 3 if enlarges else 1)
+
+
+_POWERS_OF_TWO = [
+    Unread("potScaleInt16", "only the int16 kernel reads it", "(?!int16).*"),
+    Unread("potScaleInt16", "it chooses between two ways to compute the same sum", "int16"),
+]
+
+define(
+    Record(
+        "ADD",
+        _fusing(np.add),
+        Addition(),
+        options="AddOptions",
+        version=_add_version,
+        unspecified=[signed_overflow(np.add)],
+        unread=_POWERS_OF_TWO,
+        micro="AddAdd",
+    )
+)
+define(
+    Record(
+        "SUB",
+        _fusing(np.subtract),
+        Addition(),
+        options="SubOptions",
+        version=_sub_version,
+        unspecified=[signed_overflow(np.subtract)],
+        unread=_POWERS_OF_TWO,
+        micro="AddSub",
+    )
+)
+define(
+    Record(
+        "MUL",
+        _fusing(np.multiply),
+        Pointwise(2),
+        options="MulOptions",
+        version=_mul_version,
+        unspecified=[signed_overflow(np.multiply)],
+        unread=[Unread("fusedActivationFunction=1", "an unsigned product is never negative", "uint32")],
+        micro="AddMul",
+    )
+)
+
+
+def _add_all(*terms: Array) -> Array:
+    if len({term.shape for term in terms}) > 1:
+        raise ValueError("ADD_N's operands differ in shape")
+    return functools.reduce(np.add, terms)
+
+
+def _squared_difference(a: Array, b: Array) -> Array:
+    return np.square(a - b)
+
+
+define(
+    Record(
+        "ADD_N",
+        of_values(_add_all),
+        Sum(lambda _, operands, __: len(operands)),
+        options="AddNOptions",
+        unspecified=[signed_overflow(_add_all)],
+        micro="AddAddN",
+    )
+)
+define(
+    Record(
+        "SQUARED_DIFFERENCE",
+        of_values(_squared_difference),
+        Pointwise(4),
+        options="SquaredDifferenceOptions",
+        version=by_type(int8=2),
+        unspecified=[signed_overflow(_squared_difference)],
+        micro="AddSquaredDifference",
+    )
+)
+
+
+def _divide(a: Array, b: Array) -> Array:
+    """Integers round toward zero."""
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+def _floor_divide(a: Array, b: Array) -> Array:
+    return a // b if a.dtype.kind in "iu" else np.floor(a / b)
+
+
+def _is_nearly_whole(op: Call, a: Array, b: Array) -> bool:
+    """Whether rounding the quotient to the operands' type changes its floor."""
+    return op.dtype() == "float32" and bool((np.floor(np.float32(a / b)) > np.float32(np.floor(a / b))).any())
+
+
+_BY_ZERO = Unspecified(
+    "integer division by zero", lambda op, _, b: "int" in op.inputs[1].dtype and bool((b == 0).any())
+)
+_OF_QUOTIENTS = [_BY_ZERO, signed_overflow(np.floor_divide)]
+
+define(
+    Record(
+        "DIV",
+        _fusing(_divide),
+        Pointwise(3),
+        options="DivOptions",
+        version=lambda op: 2 if _broadcasts_past_rank_4(op) else 1,
+        unspecified=_OF_QUOTIENTS,
+        micro="AddDiv",
+    )
+)
+define(
+    Record(
+        "FLOOR_DIV",
+        of_values(_floor_divide),
+        EXACT,
+        options="FloorDivOptions",
+        version=by_type(float32=2, int8=3, int16=3),
+        unspecified=[
+            *_OF_QUOTIENTS,
+            Unspecified("a quotient within a rounding error of a whole number", _is_nearly_whole),
+        ],
+        micro="AddFloorDiv",
+    )
+)
+define(
+    Record(
+        "FLOOR_MOD",
+        of_values(np.mod),
+        Pointwise(1, floor_per_operand=1),
+        options="FloorModOptions",
+        version=by_type(int8=2, int16=2),
+        unspecified=_OF_QUOTIENTS,
+        micro="AddFloorMod",
+    )
+)
+define(
+    Record(
+        "POW",
+        of_values(np.power),
+        Pointwise(32),
+        options="PowOptions",
+        unspecified=[
+            Unspecified("a negative integer power", lambda _, __, b: b.dtype.kind == "i" and bool((b < 0).any())),
+            signed_overflow(lambda a, b: np.power(a, np.maximum(b, 0))),
+        ],
+    )
+)
+define(Record("ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options"))
+
+
+def _extreme_version(op: Call) -> int:
+    return max(by_type(int8=2, int16=4)(op), 3 if _broadcasts_past_rank_4(op) else 1)
+
+
+for _name, _function in ("Maximum", np.maximum), ("Minimum", np.minimum):
+    define(
+        Record(
+            _name.upper(),
+            of_values(_function),
+            ORDERS,
+            options="MaximumMinimumOptions",
+            version=_extreme_version,
+            same_quantization=True,
+            unspecified=[Unspecified(f"the {_name.lower()} of NaN and a number", any_nan)],
+            micro=f"Add{_name}",
+        )
+    )
+
+
+def _shifts_too_far(_: Call, a: Array, bits: Array) -> bool:
+    return bool(((bits < 0) | (bits >= 8 * a.itemsize)).any())
+
+
+define(Record("BITWISE_XOR", of_values(np.bitwise_xor), EXACT, options="BitwiseXorOptions"))
+define(
+    Record(
+        "RIGHT_SHIFT",
+        lambda _, a, bits: a >> np.clip(bits, 0, 8 * a.itemsize - 1),
+        EXACT,
+        options="RightShiftOptions",
+        unspecified=[Unspecified("a shift by a negative count, or by the type's width or more", _shifts_too_far)],
+    )
+)

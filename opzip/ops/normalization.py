@@ -1,0 +1,89 @@
+"""Operators that scale each row, along the last axis, by a sum over that row."""
+
+import numpy as np
+
+from opzip.ops.accuracy import Relative, Softmax, last_side
+from opzip.ops.activations import PROBABILITY, SIGNED_UNIT
+from opzip.ops.call import Call
+from opzip.ops.fused import activate
+from opzip.ops.record import Record, Unread, by_type, define
+from opzip.tensors import Array
+
+_SHIFT_CANCELS = [Unread("zeroPoint", "a shift of the input cancels, and the output's zero point is fixed")]
+
+
+def _below_maximum(x: Array) -> Array:
+    return x - x.max(-1, keepdims=True, initial=-np.inf)
+
+
+def _softmax(op: Call, x: Array) -> Array:
+    powers = np.exp(_below_maximum(op.options.beta * x))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def _log_softmax(_: Call, x: Array) -> Array:
+    shifted = _below_maximum(x)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+define(
+    Record(
+        "SOFTMAX",
+        _softmax,
+        Softmax(),
+        options="SoftmaxOptions",
+        version=by_type(int8=2, int16=3, float16=4),
+        int16_steps=45,  # a table of exp(x) stops falling at -10, so each of up to 16 terms may be 2.5 steps off
+        fixed_output=PROBABILITY,  # but from 8 bits, an int16 result spans its whole type
+        unread=_SHIFT_CANCELS,
+        micro="AddSoftmax",
+    )
+)
+define(
+    Record(
+        "LOG_SOFTMAX",
+        _log_softmax,
+        Softmax(is_logarithm=True),
+        options="LogSoftmaxOptions",
+        version=by_type(int8=2),
+        fixed_output={"int8": (2**-4, 127), "uint8": (2**-4, 255)},
+        unread=_SHIFT_CANCELS,
+        micro="AddLogSoftmax",
+    )
+)
+
+
+def _l2_normalization(op: Call, x: Array) -> Array:
+    norm = np.sqrt(np.square(x).sum(-1, keepdims=True))
+    least = min(op.inputs[0].quantization.scale) if op.inputs[0].quantization else 1e-6  # so that zeros give zeros
+    return activate(op, x / np.maximum(norm, least))
+
+
+def _local_response_normalization(op: Call, x: Array) -> Array:
+    options, squares = op.options, np.square(x)
+    sums = squares.copy()  # of each window by itself: a running sum would keep the rounding of a large channel
+    for distance in range(1, min(options.radius + 1, x.shape[-1])):
+        sums[..., distance:] += squares[..., :-distance]
+        sums[..., :-distance] += squares[..., distance:]
+    return x * (options.bias + options.alpha * sums) ** -options.beta
+
+
+define(
+    Record(
+        "L2_NORMALIZATION",
+        _l2_normalization,
+        Relative(8, last_side),
+        options="L2NormOptions",
+        version=lambda op: 2 if op.outputs[0].dtype == "int8" else 1,
+        fixed_output={dtype: SIGNED_UNIT[dtype] for dtype in ("int8", "uint8")},
+        micro="AddL2Normalization",
+    )
+)
+define(
+    Record(
+        "LOCAL_RESPONSE_NORMALIZATION",
+        _local_response_normalization,
+        Relative(32, last_side),
+        options="LocalResponseNormalizationOptions",
+    )
+)

@@ -1,0 +1,100 @@
+"""Mathematical functions of one operand."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opzip.ops.accuracy import EXACT, Accuracy, Pointwise
+from opzip.ops.call import Call
+from opzip.ops.elementwise import any_nan, beyond_a_table, of_values, signed_overflow
+from opzip.ops.record import Record, Unspecified, by_type, define
+from opzip.tensors import Array
+
+
+def _define(name: str, function: Callable[[Array], Any], accuracy: Accuracy, **details: Any) -> None:
+    define(Record(name, of_values(function), accuracy, **details))
+
+
+_define(
+    "ABS",
+    np.abs,
+    EXACT,
+    options="AbsOptions",
+    version=by_type(int8=2, uint8=2, int16=3, int32=5),
+    unspecified=[signed_overflow(np.abs)],
+    micro="AddAbs",
+)
+_define("NEG", np.negative, EXACT, options="NegOptions", unspecified=[signed_overflow(np.negative)], micro="AddNeg")
+_define(
+    "SIGN",
+    np.sign,
+    EXACT,
+    options="SignOptions",
+    version=by_type(int32=2),
+    unspecified=[Unspecified("the sign of NaN", any_nan)],
+)
+_define("CEIL", np.ceil, EXACT, micro="AddCeil")
+_define("FLOOR", np.floor, EXACT, micro="AddFloor")
+_define("ROUND", np.rint, EXACT, micro="AddRound")  # ties go to the even number
+_define("LOGICAL_NOT", np.logical_not, EXACT, options="LogicalNotOptions", micro="AddLogicalNot")
+_define("REAL", np.real, EXACT)
+_define("IMAG", np.imag, EXACT)
+_define("COMPLEX_ABS", np.abs, Pointwise(4))
+_define("SIN", np.sin, Pointwise(8, floor=2), version=by_type(float16=2), micro="AddSin")
+_define("COS", np.cos, Pointwise(8, floor=2), options="CosOptions", version=by_type(float16=2), micro="AddCos")
+_define("SQRT", np.sqrt, Pointwise(2), version=by_type(int8=2, int16=2), micro="AddSqrt")
+_define(
+    "SQUARE",
+    np.square,
+    Pointwise(2),
+    options="SquareOptions",
+    unspecified=[signed_overflow(np.square)],
+    micro="AddSquare",
+)
+
+
+def _rsqrt(x: Array) -> Array:
+    return 1 / np.sqrt(x)
+
+
+def _near_zero(op: Call, x: Array) -> bool:
+    quantization = op.inputs[0].quantization
+    return bool(op.dtype() == "int16" and quantization and (quantization.in_steps(x) < 2047.5).any())
+
+
+_NEAR_ZERO = Unspecified(
+    "a 16-bit input in the lowest 1/16 of the positive range, which no table can follow", _near_zero
+)
+
+# At 16 bits these interpolate in a table of 512 segments across the input's type. `int16_steps` adds the
+# interpolation's error (h^2 / 8 times the curvature, for entries h apart), the effect of misplacing the input by one
+# step, and two steps of rounding.
+_define(
+    "EXP",
+    np.exp,
+    Pointwise(16),
+    options="ExpOptions",
+    version=by_type(int8=2, int16=2),
+    int16_steps=4 + 8 + 2,  # for inputs within 8 of zero
+    unspecified=[beyond_a_table(of_values(np.exp))],
+    micro="AddExp",
+)
+_define(
+    "LOG",
+    np.log,
+    Pointwise(8, floor=1),
+    version=by_type(int8=2, int16=2),
+    int16_steps=12 + 12 + 2,
+    unspecified=[_NEAR_ZERO, beyond_a_table(of_values(np.log))],
+    micro="AddLog",
+)
+_define(
+    "RSQRT",
+    _rsqrt,
+    Pointwise(4),
+    version=by_type(int8=2, int16=3),
+    int16_steps=12 + 8 + 2,
+    unspecified=[_NEAR_ZERO, beyond_a_table(of_values(_rsqrt))],
+    micro="AddRsqrt",
+)
