@@ -1,0 +1,169 @@
+"""Reductions along axes and over segments, running sums, and the places of extremes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Sum, longest_side
+from opzip.ops.call import Call
+from opzip.ops.record import DATA, INDICES, SHAPE, Record, Unspecified, by_type, define
+from opzip.tensors import DTYPES, Array, integer_limits
+
+Reference = Callable[..., Any]
+
+
+def _axes(x: Array, axes: Array) -> tuple[int, ...]:
+    """One that is named twice counts once, and a scalar ignores them."""
+    return tuple({normalize_axis_index(axis, x.ndim) for axis in axes.ravel().tolist()}) if x.ndim else ()
+
+
+def _reduction(function: np.ufunc) -> Reference:
+    return lambda op, x, axes: function.reduce(x, _axes(x, axes), keepdims=op.options.keepDims)
+
+
+def _extreme(function: np.ufunc) -> Reference:
+    def reference(op: Call, x: Array, axes: Array) -> Any:
+        limits = (-np.inf, np.inf) if x.dtype.kind == "f" else integer_limits(op.inputs[0].dtype)
+        return function.reduce(x, _axes(x, axes), keepdims=op.options.keepDims, initial=limits[function is np.minimum])
+
+    return reference
+
+
+_sum = _reduction(np.add)
+
+
+def _count(x: Array, axes: Array) -> int:
+    return math.prod(x.shape[axis] for axis in _axes(x, axes))
+
+
+def _mean(op: Call, x: Array, axes: Array) -> Any:
+    total, count = _sum(op, x, axes), _count(x, axes)
+    return total / count if x.dtype.kind in "fc" else np.sign(total) * (abs(total) // count)
+
+
+def _cumsum(op: Call, x: Array, axis: Array) -> Array:
+    order = slice(None, None, -1 if op.options.reverse else 1)
+    rows = x.swapaxes(0, axis.item())[order]
+    if op.options.exclusive:
+        rows = np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
+    return rows.cumsum(0)[order].swapaxes(0, axis.item())
+
+
+def _segments(function: np.ufunc) -> Reference:
+    """A negative id drops its row. An extreme starts from the furthest finite value of the type."""
+
+    def reference(op: Call, x: Array, ids: Array, count: Array) -> Array:
+        if ids.shape != x.shape[: ids.ndim]:
+            raise ValueError(f"ids of {list(ids.shape)} do not fit data of {list(x.shape)}")
+        start = function.identity
+        if start is None:
+            limits = (ml_dtypes.finfo if "float" in op.inputs[0].dtype else np.iinfo)(DTYPES[op.inputs[0].dtype])
+            start = limits.min if function is np.maximum else limits.max
+        results = np.full([count.item(), *x.shape[ids.ndim :]], start, x.dtype)
+        function.at(results, ids[ids >= 0], x[ids >= 0])
+        return results
+
+    return reference
+
+
+def _segment_sum(op: Call, x: Array, ids: Array) -> Any:
+    if np.any(np.diff(ids, prepend=0) < 0):
+        raise ValueError("SEGMENT_SUM takes ids that are sorted and not negative")
+    return _segments(np.add)(op, x, ids, ids.max(initial=-1) + 1)
+
+
+def _overflow(reference: Reference) -> Unspecified:
+    def applies(op: Call, x: Array, *others: Array) -> bool:
+        if x.dtype.kind != "i":
+            return False
+        real, (low, high) = reference(op, x.astype(np.float64), *others), integer_limits(op.inputs[0].dtype)
+        return bool(np.any((real < low) | (real > high)))
+
+    return Unspecified("a signed integer that overflows", applies)
+
+
+def _terms(_: Call, operands: Sequence[Shape], output: Shape) -> int:
+    return math.prod(operands[0]) // max(1, math.prod(output))
+
+
+def _define_reduction(name: str, reference: Reference, accuracy: Accuracy, **more: Any) -> None:
+    define(Record(name, reference, accuracy, (DATA, SHAPE), "ReducerOptions", **more))
+
+
+def _define_search(name: str, table: str, function: Reference, micro: str) -> None:
+    """The first of equal extremes wins."""
+    define(
+        Record(
+            name,
+            lambda _, x, axis: function(x, axis.item()),
+            ORDERS,
+            (DATA, SHAPE),
+            table,
+            by_type(int8=2, bool=3),
+            unspecified=[_NAN],
+            micro=micro,
+        )
+    )
+
+
+def _define_segments(kind: str, function: np.ufunc, accuracy: Accuracy) -> None:
+    reference, table = _segments(function), f"UnsortedSegment{kind.title()}Options"
+    avoided = [_NAN if accuracy is EXACT else _overflow(reference)]
+    define(Record(f"UNSORTED_SEGMENT_{kind}", reference, accuracy, (DATA, INDICES, SHAPE), table, unspecified=avoided))
+
+
+_NAN = Unspecified("the order of NaN and a number", lambda _, x, *__: np.isnan(x).any())
+_NOTHING = Unspecified("the minimum, maximum or mean of no values", lambda _, x, axes: not _count(x, axes))
+_EXTREME: dict[str, Any] = {
+    "version": by_type(int8=2, int16=3),
+    "same_quantization": True,
+    "unspecified": [_NAN, _NOTHING],
+}
+_product = _reduction(np.multiply)
+
+_define_reduction("SUM", _sum, Sum(_terms), version=by_type(int8=2), unspecified=[_overflow(_sum)], micro="AddSum")
+_define_reduction(
+    "MEAN", _mean, Sum(_terms, is_mean=True), version=by_type(int8=2, int16=3), unspecified=[_NOTHING], micro="AddMean"
+)
+_define_reduction(
+    "REDUCE_PROD",
+    _product,
+    Relative(1, _terms, is_product=True),
+    version=by_type(int8=2, int16=2),
+    unspecified=[_overflow(_product)],
+)
+_define_reduction("REDUCE_MAX", _extreme(np.maximum), ORDERS, micro="AddReduceMax", **_EXTREME)
+_define_reduction("REDUCE_MIN", _extreme(np.minimum), ORDERS, micro="AddReduceMin", **_EXTREME)
+_define_reduction("REDUCE_ANY", _reduction(np.logical_or), EXACT)
+_define_reduction("REDUCE_ALL", _reduction(np.logical_and), EXACT, micro="AddReduceAll")
+_define_search("ARG_MAX", "ArgMaxOptions", np.argmax, "AddArgMax")
+_define_search("ARG_MIN", "ArgMinOptions", np.argmin, "AddArgMin")
+_define_segments("SUM", np.add, Sum(longest_side))
+_define_segments("PROD", np.multiply, Relative(8, longest_side))
+_define_segments("MAX", np.maximum, EXACT)
+_define_segments("MIN", np.minimum, EXACT)
+define(
+    Record(
+        "SEGMENT_SUM",
+        _segment_sum,
+        Sum(longest_side),
+        (DATA, INDICES),
+        "SegmentSumOptions",
+        unspecified=[_overflow(_segment_sum)],
+    )
+)
+define(
+    Record(
+        "CUMSUM",
+        _cumsum,
+        Sum(longest_side),
+        (DATA, SHAPE),
+        "CumsumOptions",
+        unspecified=[_overflow(_cumsum)],
+        micro="AddCumSum",
+    )
+)
