@@ -68,10 +68,10 @@ class Interpreter:
             for position, tensor in enumerate(op.inputs):
                 if tensor and (role := record.role(position)) not in _AS_STORED:
                     real = real_form(graph, tensor, stored[position])
-                    operands[position] = real.copy() if role is STATE else real
+                    operands[position] = real.copy() if role is STATE or tensor.is_variable else real
             given = record.reference(op, *operands)
             for position, tensor in enumerate(op.inputs):
-                if tensor and tensor.is_variable and record.role(position) is STATE:
+                if tensor and tensor.is_variable and record.role(position) not in _AS_STORED:
                     self._variables[id(tensor)] = stored_form(tensor, operands[position])
         results = list(given) if isinstance(given, list | tuple) else [given]
         if len(results) != len(op.outputs):
