@@ -28,7 +28,7 @@ def _gather_version(op: Call) -> int:
 
 
 def _places(indices: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-    """Each row of indices names a place in the leading axes. Gives their numbers, and the shape with those axes as one."""
+    """The number of the place that each row names in the leading axes, and the shape with those axes as one."""
     depth = indices.shape[-1]
     leading = shape[:depth]
     strides = np.array([math.prod(leading[axis + 1 :]) for axis in range(len(leading))], np.int64)

@@ -11,9 +11,8 @@ from opzip.tensors import Array
 
 
 def _transpose_version(op: Call) -> int:
-    rank, dtype = rank_of(op), op.dtype()
-    needs = {2: dtype == "int8", 3: dtype == "bool", 4: rank > 4, 5: dtype == "int16", 6: rank > 5, 7: dtype == "int4"}
-    return max((version for version, needed in needs.items() if needed), default=1)
+    by_rank = 8 if rank_of(op) > 6 else {5: 4, 6: 6}.get(rank_of(op), 1)
+    return max(by_rank, by_type(int8=2, bool=3, int16=5, int4=7, bfloat16=8, float16=9)(op))
 
 
 def _reverse_sequence(op: Call, x: Array, lengths: Array) -> Array:
