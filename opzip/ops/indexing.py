@@ -27,7 +27,7 @@ def _gather_version(op: Call) -> int:
     return max(by_form, by_type(int8=2, bool=3, int16=4, int4=7)(op))
 
 
-def _places(indices: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+def places_in(shape: tuple[int, ...], indices: Array) -> tuple[Array, tuple[int, ...]]:
     """The number of the place that each row names in the leading axes, and the shape with those axes as one."""
     depth = indices.shape[-1]
     leading = shape[:depth]
@@ -36,7 +36,7 @@ def _places(indices: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, .
 
 
 def _gather_nd(_: Call, x: Array, indices: Array) -> Array:
-    places, rows = _places(indices, x.shape)
+    places, rows = places_in(x.shape, indices)
     return x.reshape(rows).take(places, 0)
 
 
@@ -52,7 +52,7 @@ define_mover(
 
 
 def _scatter_nd(_: Call, indices: Array, updates: Array, shape: Array) -> Array:
-    places, rows = _places(indices, tuple(shape.tolist()))
+    places, rows = places_in(tuple(shape.tolist()), indices)
     require(updates.shape == places.shape + rows[1:], "the updates do not fit the indices")
     total = np.zeros(rows, updates.dtype)
     np.add.at(total, places, updates)
@@ -82,7 +82,7 @@ define(
 
 def _sparse_places(indices: Array, shape: Array) -> Array:
     require(indices.shape[1:] == shape.shape or shape.size == 1, "the indices do not fit the shape")
-    return _places(indices.reshape(-1, len(shape)), tuple(shape.tolist()))[0]
+    return places_in(tuple(shape.tolist()), indices.reshape(-1, len(shape)))[0]
 
 
 def _sparse_to_dense(op: Call, indices: Array, shape: Array, values: Array, default: Array) -> Array:

@@ -14,7 +14,7 @@ from opzip.tensors import INTEGERS, Array
 def define_mover(
     name: str,
     move: Callable[..., Any],
-    options: str,
+    options: str | None,
     roles: Sequence[Role] = (STORED, SHAPE),
     accuracy: Accuracy = MOVES,
     same_quantization: bool = True,
