@@ -8,7 +8,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Sum
 from opzip.ops.call import Call
-from opzip.ops.elementwise import any_nan, of_values, signed_overflow
+from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
 from opzip.ops.fused import activate
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
 from opzip.tensors import Array
@@ -208,10 +208,6 @@ for _name, _function in ("Maximum", np.maximum), ("Minimum", np.minimum):
     )
 
 
-def _shifts_too_far(_: Call, a: Array, bits: Array) -> bool:
-    return bool(((bits < 0) | (bits >= 8 * a.itemsize)).any())
-
-
 define(Record("BITWISE_XOR", of_values(np.bitwise_xor), EXACT, options="BitwiseXorOptions"))
 define(
     Record(
@@ -219,6 +215,6 @@ define(
         lambda _, a, bits: a >> np.clip(bits, 0, 8 * a.itemsize - 1),
         EXACT,
         options="RightShiftOptions",
-        unspecified=[Unspecified("a shift by a negative count, or by the type's width or more", _shifts_too_far)],
+        unspecified=[FAR_SHIFT],
     )
 )

@@ -15,15 +15,22 @@ def of_values(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda _, *operands: function(*operands)
 
 
-def signed_overflow(function: Callable[..., Any]) -> Unspecified:
-    def applies(_: Call, *operands: Array) -> bool:
-        if operands[0].dtype.kind != "i":
-            return False
-        # A result that wraps is a multiple of 2^bits from the true one, which dwarfs the rounding of float64.
-        error = function(*(operand.astype(np.float64) for operand in operands)) - function(*operands)
-        return bool((abs(error) > np.iinfo(operands[0].dtype).max).any())
+def wraps(function: Callable[..., Any], *operands: Array) -> bool:
+    if operands[0].dtype.kind != "i":
+        return False
+    # A result that wraps is a multiple of 2^bits from the true one, which dwarfs the rounding of float64.
+    error = function(*(operand.astype(np.float64) for operand in operands)) - function(*operands)
+    return bool((abs(error) > np.iinfo(operands[0].dtype).max).any())
 
-    return Unspecified("signed overflow", applies)
+
+def signed_overflow(function: Callable[..., Any]) -> Unspecified:
+    return Unspecified("signed overflow", lambda _, *operands: wraps(function, *operands))
+
+
+FAR_SHIFT = Unspecified(
+    "a shift by a negative count, or by the type's width or more",
+    lambda _, x, bits: ((bits < 0) | (bits >= 8 * x.itemsize)).any(),
+)
 
 
 def beyond_a_table(function: Callable[[Call, Array], Array]) -> Unspecified:

@@ -11,6 +11,7 @@ from opzip.ops.accuracy import Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
 from opzip.ops.record import BIAS, DATA, STATE, WEIGHTS, Record, Role, Unread, Unspecified, Version, define
+from opzip.ops.weighted import HYBRID_OPTION, types
 from opzip.tensors import Array
 
 Cell = Callable[..., Array]  # takes a frame of the input, and perhaps one of the auxiliary input
@@ -155,30 +156,30 @@ def _svdf(op: Call, x: Array, feature: Array, time: Array, bias: Array | None, s
     return activate(op, total if bias is None else total + bias)
 
 
-def _types(op: Call, weights: int) -> tuple[str | None, ...]:
-    return op.dtype(), op.dtype(weights), op.outputs[0].dtype
+def _lstm_types(op: Call) -> tuple[str | None, ...]:
+    return op.dtype(), op.dtype(2), op.outputs[0].dtype  # a cell may lack the first gate's weights
 
 
-def _hybrid_version(op: Call, weights: int, symmetric: int, asymmetric: int) -> int:
-    if _types(op, weights) != ("float32", "int8", "float32"):
+def _hybrid_version(op: Call, dtypes: tuple[str | None, ...], symmetric: int, asymmetric: int) -> int:
+    if dtypes != ("float32", "int8", "float32"):
         return 1
     return asymmetric if op.options.asymmetricQuantizeInputs else symmetric
 
 
 def _plain_version(op: Call) -> int:
-    return 2 + op.options.asymmetricQuantizeInputs if _types(op, 1)[1:] == ("int8", "float32") else 1
+    return 2 + op.options.asymmetricQuantizeInputs if types(op)[1:] == ("int8", "float32") else 1
 
 
 def _lstm_version(op: Call) -> int:
     if _is_basic(op):
         return 2
-    return 5 if _types(op, 2) == ("int16", "int8", "int16") else _hybrid_version(op, 2, 3, 4)
+    return 5 if _lstm_types(op) == ("int16", "int8", "int16") else _hybrid_version(op, _lstm_types(op), 3, 4)
 
 
 def _sequence_lstm_version(op: Call) -> int:
-    if _types(op, 2) == ("int16", "int8", "int16"):
+    if _lstm_types(op) == ("int16", "int8", "int16"):
         return 5
-    return 4 if op.options.diagonalRecurrentTensors else _hybrid_version(op, 2, 2, 3)
+    return 4 if op.options.diagonalRecurrentTensors else _hybrid_version(op, _lstm_types(op), 2, 3)
 
 
 def _has_high_bytes(op: Call, *operands: Any) -> bool:
@@ -200,6 +201,7 @@ _HYBRID = (
 )
 _OTHER_ACTIVATION = Unspecified("an activation other than TANH in an integer or basic LSTM", _lacks_tanh)
 _ALWAYS_TANH = Unread("fusedActivationFunction=4", "the integer kernels always use tanh", "u?int8")
+_BY_RANK = Unread("diagonalRecurrentTensors", "the kernel tells from the weights' rank")
 
 _RNN_CELL = (WEIGHTS, WEIGHTS, BIAS, STATE)
 _LSTM_WEIGHTS = (*[WEIGHTS] * 11, *[BIAS] * 4, WEIGHTS, BIAS)
@@ -209,8 +211,8 @@ _LSTM_ROLES = (DATA, *_LSTM_WEIGHTS, STATE, STATE, WEIGHTS)
 def _define(
     name: str, reference: Any, table: str, roles: Sequence[Role], version: Version = _plain_version, **more: Any
 ) -> None:
-    accuracy = Sum(longest_side, ulps=16)
-    define(Record(name, reference, accuracy, roles, table, version, **{"unspecified": _HYBRID, **more}))
+    more = {"unspecified": _HYBRID, "unread": HYBRID_OPTION, **more}
+    define(Record(name, reference, Sum(longest_side, ulps=16), roles, table, version, **more))
 
 
 _define("RNN", _rnn, "RNNOptions", (DATA, *_RNN_CELL))
@@ -228,7 +230,7 @@ _define(
     _LSTM_ROLES,
     _lstm_version,
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
-    unread=(_ALWAYS_TANH,),
+    unread=(*HYBRID_OPTION, _ALWAYS_TANH),
 )
 _define(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
@@ -237,7 +239,7 @@ _define(
     _LSTM_ROLES,
     _sequence_lstm_version,
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
-    unread=(_ALWAYS_TANH, Unread("diagonalRecurrentTensors", "the kernel tells from the weights' rank")),
+    unread=(*HYBRID_OPTION, _ALWAYS_TANH, _BY_RANK),
     micro="AddUnidirectionalSequenceLSTM",
 )
 _define(
@@ -251,6 +253,6 @@ _define(
     _svdf,
     "SVDFOptions",
     (DATA, *_RNN_CELL),
-    lambda op: 3 if op.dtype() == "int8" else _hybrid_version(op, 1, 2, 4),
+    lambda op: 3 if op.dtype() == "int8" else _hybrid_version(op, types(op), 2, 4),
     micro="AddSvdf",
 )

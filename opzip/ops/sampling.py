@@ -31,7 +31,8 @@ def _threefry(key: int, start: int, count: int) -> Array:
     """So many 32-bit words, in blocks of two."""
     counters = np.arange(-(-count // 2), dtype=np.uint64) + start
     keys = [key & _WORD, key >> 32, (key ^ key >> 32 ^ 0x1BD11BDA) & _WORD]
-    a, b = counters.astype(np.uint32) + keys[0], (counters >> 32).astype(np.uint32) + keys[1]
+    a: Array = counters.astype(np.uint32) + keys[0]
+    b: Array = (counters >> 32).astype(np.uint32) + keys[1]
     for group in range(1, 6):
         for turn in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
             a = a + b

@@ -9,21 +9,11 @@ from ai_edge_litert.schema_py_generated import ReduceWindowFunction
 
 from opzip.ops.accuracy import EXACT, MOVES, Accuracy, Pointwise, Sum, longest_side
 from opzip.ops.call import Call, Raw
+from opzip.ops.elementwise import FAR_SHIFT, any_nan, signed_overflow, wraps
 from opzip.ops.record import DATA, INDICES, SHAPE, STORED, Record, Unread, Unspecified, define
 from opzip.tensors import Array
 
 _ACCUMULATES = Sum(longest_side, ulps=16)
-
-
-def _wraps(compute: Callable[..., Any], *operands: Array) -> bool:
-    """Whether signed integers give another result than unbounded ones."""
-    if operands[0].dtype.kind != "i":
-        return False
-    return bool(np.any(compute(*operands) != compute(*(operand.astype(object) for operand in operands))))
-
-
-def _overflow(function: np.ufunc) -> Unspecified:
-    return Unspecified("signed overflow", lambda _, a, b: _wraps(function, a, b))
 
 
 def _elementwise(name: str, function: np.ufunc, accuracy: Accuracy, *unspecified: Unspecified, **more: Any) -> None:
@@ -35,19 +25,15 @@ def _elementwise(name: str, function: np.ufunc, accuracy: Accuracy, *unspecified
     define(Record(name, reference, accuracy, unspecified=unspecified, **more))
 
 
-_NAN = Unspecified("the minimum or maximum of NaN and a number", lambda _, a, b: np.any(np.isnan(a) != np.isnan(b)))
-_FAR_SHIFT = Unspecified(
-    "a shift by a negative count or by the type's width or more",
-    lambda _, x, counts: np.any((counts < 0) | (counts >= 8 * x.itemsize)),
-)
+_NAN = Unspecified("the minimum or maximum of NaN and a number", any_nan)
 
 # On booleans, NumPy's sum and product are OR and AND, as StableHLO's are.
-_elementwise("STABLEHLO_ADD", np.add, Pointwise(1), _overflow(np.add))
-_elementwise("STABLEHLO_MULTIPLY", np.multiply, Pointwise(2), _overflow(np.multiply))
+_elementwise("STABLEHLO_ADD", np.add, Pointwise(1), signed_overflow(np.add))
+_elementwise("STABLEHLO_MULTIPLY", np.multiply, Pointwise(2), signed_overflow(np.multiply))
 _elementwise("STABLEHLO_MAXIMUM", np.maximum, EXACT, _NAN)
 _elementwise("STABLEHLO_MINIMUM", np.minimum, EXACT, _NAN)
 _elementwise("STABLEHLO_AND", np.bitwise_and, EXACT)
-_elementwise("STABLEHLO_SHIFT_LEFT", np.left_shift, EXACT, _FAR_SHIFT, options="StablehloShiftLeftOptions")
+_elementwise("STABLEHLO_SHIFT_LEFT", np.left_shift, EXACT, FAR_SHIFT, options="StablehloShiftLeftOptions")
 
 
 def _region(op: Call, subgraph: int) -> Callable[[Array, Array], Array]:
@@ -201,11 +187,11 @@ def _reduce_window(op: Call, x: Array, initial: Array, *geometry: Array) -> Arra
 
 
 def _orders_nan(op: Call, x: Array, initial: Array, *_: Array) -> bool:
-    return _reducer(op) in (np.minimum, np.maximum) and bool(np.isnan(x).any() or np.isnan(initial).any())
+    return _reducer(op) in (np.minimum, np.maximum) and any_nan(op, x, initial)
 
 
 def _window_wraps(op: Call, x: Array, initial: Array, *geometry: Array) -> bool:
-    return _wraps(lambda *operands: _reduce_window(op, *operands, *geometry), x, initial)
+    return wraps(lambda *operands: _reduce_window(op, *operands, *geometry), x, initial)
 
 
 def _counts_initial(combine: Callable[[Call], Callable[[Array, Array], Array]]) -> Unspecified:
