@@ -36,8 +36,12 @@ def pack_case(
     invocations: Sequence[Invocation],
     dissent: Mapping[str, Sequence[Invocation]],
     graph_def: str | None = None,
+    passes_upstream: bool = True,
 ) -> PackedCase:
-    """`dissent` holds what each of LiteRT's kernels gave for a disputed case."""
+    """`dissent` holds what each of LiteRT's kernels gave for a disputed case.
+
+    `passes_upstream` is false if upstream's reader would fail a result that is right.
+    """
     table, script = format_layouts(info, invocations)
     members = [(index.MODEL_SUFFIX, [content]), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
     for kernels, results in dissent.items():
@@ -50,7 +54,7 @@ def pack_case(
             "Its model or its tensors' text is over the limit of 1 GB. Use smaller tensors or fewer samples."
         )
     line = ""
-    if info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
+    if passes_upstream and info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
         line = f"{info.stem}\n" if info.stem == info.label else f"{info.stem} {info.label}\n"
     named = [(info.stem + suffix, member) for suffix, member in members]
     return PackedCase(info.label, named, orjson.dumps(info), line, info.confirmation, info.note, info.digest)

@@ -5,25 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from opzip.cases.claims import Claims, checked_claim
 from opzip.cases.grid import OMITTED, Grids, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.errors import UsageError, did_you_mean
-from opzip.tolerance.compare import Tolerance
-
-
-@dataclass(frozen=True)
-class Claims:
-    """What a set says of one case. It gives each as a value, or as a function of the parameters."""
-
-    expected_ops: Sequence[str] | None = None  # must be in the model; an empty list says that none is left
-    absent_ops: Sequence[str] = ()  # must have been fused or folded away
-    tolerance: Tolerance | None = None  # in place of the one derived from the model
-    constant_output: str | None = None  # why an output is all NaN or one repeated value
-    disputed: str | None = None  # why LiteRT may disagree, with neither side shown to be wrong
-    litert_wrong: str | None = None  # what LiteRT gets wrong, as the definition shows
-    litert_crashes: Sequence[str] = ()  # "reference", "optimized": kernels that must not be tried
-    unrunnable: str | None = None  # why LiteRT's wheel cannot run the model at all
-
 
 _CLAIM_NAMES = [claim.name for claim in fields(Claims)]
 
@@ -45,13 +30,13 @@ class Declaration:
     claims: dict[str, Any] = field(default_factory=dict)
 
     def claims_for(self, parameters: Parameters) -> Claims:
-        values = {name: claim(parameters) if callable(claim) else claim for name, claim in self.claims.items()}
-        for name in ("expected_ops", "absent_ops", "litert_crashes"):
-            if isinstance(values.get(name), str):
-                raise UsageError(f"{name} is a string, not a list. Write [{values[name]!r}].")
+        values = {
+            name: checked_claim(name, claim(parameters)) if callable(claim) else claim
+            for name, claim in self.claims.items()
+        }
         if extra_ops := list(self.options.expected_ops_in_converted_model or ()):
             values["expected_ops"] = [*(values.get("expected_ops") or ()), *extra_ops]
-        return Claims(**{name: value for name, value in values.items() if value is not None and value is not False})
+        return Claims(**{name: value for name, value in values.items() if value is not None})
 
 
 def make_zip_of_tests(
@@ -106,6 +91,7 @@ def _declare(options: Options, test_parameters: Any, build: Any, claims: dict[st
         if name not in _CLAIM_NAMES:
             nearest = did_you_mean(name, [*_CLAIM_NAMES, *details])
             raise UsageError(f"There is no argument {name}.{nearest}")
+    claims = {name: claim if callable(claim) else checked_claim(name, claim) for name, claim in claims.items()}
     grids = Grids(test_parameters)
     if options.make_tf_ptq_tests or options.hlo_aware_conversion:
         grids.keep_for_tf_ptq()

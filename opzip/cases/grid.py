@@ -21,9 +21,10 @@ OMITTED: Any = _Omitted()  # a value that leaves its key out of the grid point, 
 class Parameters(dict[str, Any]):
     """One grid point. It notes which keys were read, since a parameter that nothing reads only repeats cases."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        super().__init__(values)
-        self.unread = set(values)
+    def __init__(self, *values: Any, **named: Any) -> None:
+        """Takes what `dict` does, since tf.function and tf.nest rebuild a mapping through its type."""
+        super().__init__(*values, **named)
+        self.unread = set(self)
 
     def __getitem__(self, key: str) -> Any:
         self.unread.discard(key)
@@ -36,6 +37,22 @@ class Parameters(dict[str, Any]):
     def __iter__(self) -> Iterator[str]:  # defining it makes `**parameters` go through __getitem__
         return super().__iter__()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain dict, and counts as reading every key."""
+        return dict, (dict(self),)
+
+    def pop(self, key: str, *default: Any) -> Any:
+        self.unread.discard(key)
+        return super().pop(key, *default)
+
+    def items(self) -> Any:
+        self.unread.clear()
+        return super().items()
+
+    def values(self) -> Any:
+        self.unread.clear()
+        return super().values()
+
 
 class Grids:
     """The points of a list of grids, each the Cartesian product of its axes, with the last axis fastest."""
@@ -46,6 +63,7 @@ class Grids:
         if not all(isinstance(grid, Mapping) for grid in grids):
             raise UsageError("test_parameters must be a list of dicts, each mapping a name to a list of values.")
         self._grids = [_axes(grid) for grid in grids]
+        self.empty_axes = [", ".join(keys) for axes in self._grids for keys, rows in axes if not rows]
 
     @property
     def size(self) -> int:
@@ -117,8 +135,6 @@ def _axis(name: Any, values: Any) -> Axis:
     if isinstance(values, set | frozenset):
         values = sorted(values, key=describe)
     rows = values if isinstance(values, range) else list(values)
-    if not rows:
-        raise UsageError(f"The axis {name!r} is empty, so its grid has no points. Give it a value.")
     if len(keys) > 1:
         for row in rows:
             if not isinstance(row, tuple | list) or len(row) != len(keys):

@@ -10,8 +10,9 @@ from flatbuffers import flexbuffers
 
 from opzip.archive.index import CaseInfo, Invocation, describe_tensors, operators_of, presumed_under_test
 from opzip.archive.write import PackedCase, pack_case
+from opzip.cases.claims import Claims
 from opzip.cases.data import seed_streams
-from opzip.cases.declaration import Claims, Declaration
+from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters, fresh_copy
 from opzip.cases.labels import describe_point
 from opzip.convert import batched
@@ -26,9 +27,11 @@ from opzip.generate.crosscheck import is_quantized
 from opzip.generate.direct import DirectCase, build_direct, judge_direct
 from opzip.generate.flaws import flaws_of_data, missing_claims
 from opzip.generate.job import Job, Outcome, Point
+from opzip.generate.vacuous import why_vacuous
 from opzip.model.graph import Model
 from opzip.runtimes.user_code import resolve_registerer
 from opzip.tensors import as_array, to_raw, type_name
+from opzip.tolerance.modes import upstream_tolerance
 from opzip.versions import cpu_kind
 
 _HIGH_RANK = 5
@@ -98,6 +101,10 @@ class Draft:
         ]
         bench = Bench(converted.content, converted.model, claims, registerers)
         verdicts = {group[0]: self._judge(bench, converted, group) for group in _by_shape(source.samples)}
+        for verdict in verdicts.values() if claims.tolerance is None else ():
+            if message := why_vacuous(bench.model, verdict.invocations, verdict.tolerances):
+                may_redraw = self._job.strict and not any(missing_claims(verdict, claims))
+                return Outcome("error", message, self.log, poor_data=may_redraw)
         checked = verdicts.values() if self._job.strict else ()
         missing = [flaw for verdict in checked for flaw in missing_claims(verdict, claims)]
         poor = [flaw for verdict in checked for flaw in flaws_of_data(verdict, claims)]
@@ -162,7 +169,9 @@ class Draft:
             verdict.note,
             digest.hexdigest()[:32],
         )
-        return pack_case(info, bench.content, verdict.invocations, verdict.dissent, self._graph_text)
+        upstream = [upstream_tolerance(info.label, tensor) for tensor in outputs]
+        passes_upstream = not any(disagreement(verdict.invocations, right, upstream) for right in verdict.agreeing)
+        return pack_case(info, bench.content, verdict.invocations, verdict.dissent, self._graph_text, passes_upstream)
 
 
 def _by_shape(samples: Sequence[Invocation]) -> list[list[int]]:

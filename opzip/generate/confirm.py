@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opzip.archive.index import Confirmation, Invocation
-from opzip.cases.declaration import Claims
+from opzip.cases.claims import Claims
 from opzip.convert.settings import Converted
 from opzip.generate import crosscheck
 from opzip.generate.bounds import derive_tolerances
@@ -27,6 +27,7 @@ class Verdict:
     kernels: dict[str, str]
     note: str = ""
     dissent: dict[str, Sequence[Invocation]] = field(default_factory=dict)
+    agreeing: Sequence[Sequence[Invocation]] = ()  # the results of the kernels that are within the tolerances
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def judge(
         name: trial.failure or disagreement(expected, trial.results or [], tolerances) or AGREES
         for name, trial in trials.items()
     }
-    verdict = Verdict(expected, tolerances, source, "confirmed", kernels)
+    agreeing = [trial.results or [] for name, trial in trials.items() if kernels[name] == AGREES]
+    verdict = Verdict(expected, tolerances, source, "confirmed", kernels, agreeing=agreeing)
     if AGREES in kernels.values():
         differing = [f"LiteRT's {name} kernel: {text}" for name, text in kernels.items() if text != AGREES]
         return replace(verdict, note=f"{claims.litert_wrong or ''} {differing[0]}".strip()) if differing else verdict

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opzip.cases.declaration import Claims
+from opzip.cases.claims import Claims
 from opzip.generate.confirm import Verdict
 from opzip.tensors import Array
 from opzip.tolerance.compare import Tolerance

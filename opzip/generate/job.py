@@ -47,6 +47,7 @@ class SetPlan:
     expected_tf_failures: list[int]  # for each declaration
     error: str = ""
     has_direct_models: bool = False
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Outcome:
     log: str = ""
     cases: Sequence[PackedCase] = ()  # several, if its samples differ in shape
     flaws: Sequence[str] = ()  # what --strict refuses
-    poor_data: bool = False  # it has flaws, and other random data may mend them all
+    poor_data: bool = False  # other random data may mend all that a strict run holds against it
     unread: frozenset[str] = frozenset()
     read: frozenset[str] = frozenset()
     route: str = ""  # "batched", "plain" or "direct"

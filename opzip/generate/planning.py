@@ -66,6 +66,10 @@ def choose_route(pool: Pool, job: Job) -> Job:
 def plan_sets(pool: Pool, job: Job, names: Sequence[str]) -> dict[str, SetPlan]:
     parts = (names[start : start + _SETS_PER_TASK] for start in range(0, len(names), _SETS_PER_TASK))
     tasks = (Task(WorkerStep("plan_sets"), job, part, _PLANNING_SECONDS) for part in parts)
-    return {
+    plans = {
         name: SetPlan([], [], plan.message) if isinstance(plan, Lost) else plan for _, name, plan in pool.run(tasks)
     }
+    for name, plan in plans.items():
+        for warning in plan.warnings:
+            print(f"opzip: warning: {name}: {warning}", file=sys.stderr)
+    return plans

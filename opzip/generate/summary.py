@@ -29,6 +29,11 @@ def print_summary(zips: Sequence[WrittenZip], import_errors: Sequence[str], seco
         print(f"FAILED {error}")
     in_place = [written for written in zips if written.is_written]
     for written in in_place:
+        if any(tally.written for tally in written.tallies) and not any(tally.in_manifest for tally in written.tallies):
+            print(
+                f"{written.path} has an empty manifest, which upstream's reader takes for an error: "
+                "it could judge none of these cases rightly. Use `opzip run` on this zip."
+            )
         if written.partial:
             kept = " The whole archive beside it is kept." if written.path.name.endswith(PARTIAL_SUFFIX) else ""
             print(f"{written.path} is partial: {written.partial}.{kept}")

@@ -19,6 +19,7 @@ class Tally:
         self.failures = [f"{name}: {plan.error}"] if plan.error else []
         self.disputes: list[str] = []
         self.cpus: set[str] = set()
+        self.in_manifest = 0
         self.lost_cases = bool(plan.error)
         self._plan, self._job, self._whole, self._digests = plan, job, whole, digests
         self._tf_errors: dict[int, list[str]] = collections.defaultdict(list)
@@ -38,6 +39,7 @@ class Tally:
         self.routes[outcome.route] += 1
         for case in outcome.cases:
             self._add_row(case.label, case.confirmation, case.note, outcome.log)
+            self.in_manifest += bool(case.manifest_line)
             if case.confirmation == "disputed":
                 self.disputes.append(f"{case.label}: {case.note}")
             if self._job.strict and (twin := self._digests.setdefault(case.digest, case.label)) != case.label:

@@ -50,6 +50,10 @@ def _plan(job: Job, name: str) -> SetPlan:
     size = sum(declaration.grids.size for declaration in declarations)
     if size > POINT_LIMIT and not declarations[0].options.no_tests_limit:
         raise UsageError(f"It has {size:,} grid points, over the limit of {POINT_LIMIT:,}. Pass --no_tests_limit.")
+    empty = dict.fromkeys(axis for declaration in declarations for axis in declaration.grids.empty_axes)
+    warnings = [f"The axis {axis!r} is empty, so its grid has no points." for axis in empty]
+    if warnings and job.strict:
+        raise UsageError(f"{warnings[0]} Give it a value, or remove the grid.")
     namer, points = Namer(name), []
     for call, declaration in enumerate(declarations):
         for index in range(declaration.grids.size):
@@ -59,7 +63,8 @@ def _plan(job: Job, name: str) -> SetPlan:
             if suits_edgetpu or not declaration.options.make_edgetpu_tests:
                 points.append(Point(name, call, index, *named))
     failures = [declaration.expected_tf_failures for declaration in declarations]
-    return SetPlan(points, failures, has_direct_models=any(declaration.is_direct for declaration in declarations))
+    is_direct = any(declaration.is_direct for declaration in declarations)
+    return SetPlan(points, failures, has_direct_models=is_direct, warnings=warnings)
 
 
 def make_cases(job: Job, points: Sequence[Point]) -> Iterator[Outcome]:

@@ -35,6 +35,10 @@ def tolerance_for(mode: str, label: str, output: TensorInfo, expected: Array) ->
         return _half_precision(output, expected)
     if mode != "upstream" and output.tolerance is not None:
         return output.tolerance
+    return upstream_tolerance(label, output)
+
+
+def upstream_tolerance(label: str, output: TensorInfo) -> Any:
     if is_read_dequantized(output):
         return Tolerance(steps=1020 if output.dtype == "int16" else 4)
     return _Upstream(0.2, 0.1) if "fully_quantize=True" in label else _Upstream(0.01, 1e-4)
