@@ -24,7 +24,7 @@ def _gather(op: Call, x: Array, indices: Array) -> Array:
 
 def _gather_version(op: Call) -> int:
     by_form = 6 if op.dtype(1) == "int16" else 5 if op.options.batchDims else 1
-    return max(by_form, by_type(int8=2, bool=3, int16=4, int4=7)(op))
+    return max(by_form, by_type(int8=2, bool=3, int16=4, int4=7, float8=8)(op))
 
 
 def places_in(shape: tuple[int, ...], indices: Array) -> tuple[Array, tuple[int, ...]]:
@@ -46,7 +46,7 @@ define_mover(
     _gather_nd,
     "GatherNdOptions",
     (STORED, INDICES),
-    version=lambda op: max(by_type(string=2, int16=3, bool=5)(op), by_type(1, int16=4)(op)),
+    version=lambda op: max(by_type(string=2, int16=3, bool=5, float8=6)(op), by_type(1, int16=4)(op)),
     micro="AddGatherNd",
 )
 

@@ -8,7 +8,7 @@ from ai_edge_litert.schema_py_generated import ActivationFunctionType
 from opzip.ops.accuracy import EXACT
 from opzip.ops.call import Call
 from opzip.ops.moving import axis_of, define_mover, require
-from opzip.ops.record import SHAPE, STORED, Unread, by_type
+from opzip.ops.record import SHAPE, STORED, Unread, Version, by_type
 from opzip.tensors import Array
 
 
@@ -26,7 +26,7 @@ def _pack(op: Call, *layers: Array) -> Array:
 def _unpack(op: Call, x: Array) -> list[Array]:
     axis = axis_of(op.options.axis, x.ndim)
     require(x.shape[axis] == op.options.num, "num is not the side")
-    return [x[*[slice(None)] * axis, at, ...] for at in range(op.options.num)]
+    return [x.take([at], axis).squeeze(axis) for at in range(op.options.num)]
 
 
 def _parts(op: Call, x: Array, axis: int, sizes: list[int]) -> list[Array]:
@@ -53,13 +53,18 @@ def _tile(_: Call, x: Array, multiples: Array) -> Array:
     return np.tile(x, multiples.tolist())
 
 
+def _if_int16_out(rule: Version) -> Version:
+    """The converter counts int16 only where the result has it too."""
+    return lambda op: 1 if op.dtype() == "int16" != op.outputs[0].dtype else rule(op)
+
+
 define_mover(
     "CONCATENATION",
     _concatenation,
     "ConcatenationOptions",
     (STORED,),
     EXACT,
-    version=by_type(int8=2, int16=3, uint32=4, int4=5, float16=6),
+    version=by_type(int8=2, int16=3, uint32=4, int4=5, float16=6, float8=7),
     unread=[
         Unread(
             "zeroPoint|channelScales", "the operator only moves stored values; uint8 alone is rescaled", "(?!uint8).*"
@@ -67,16 +72,28 @@ define_mover(
     ],
     micro="AddConcatenation",
 )
-define_mover("PACK", _pack, "PackOptions", (STORED,), version=by_type(int8=2, int16=3, uint32=4), micro="AddPack")
+define_mover(
+    "PACK",
+    _pack,
+    "PackOptions",
+    (STORED,),
+    version=_if_int16_out(by_type(int8=2, int16=3, uint32=4, float8=5)),
+    micro="AddPack",
+)
 define_mover(
     "UNPACK",
     _unpack,
     "UnpackOptions",
-    version=by_type(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5),
+    version=_if_int16_out(by_type(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5, float8=6)),
     micro="AddUnpack",
 )
 define_mover(
-    "SPLIT", _split, "SplitOptions", (SHAPE, STORED), version=by_type(1, int8=2, int32=3, int16=4), micro="AddSplit"
+    "SPLIT",
+    _split,
+    "SplitOptions",
+    (SHAPE, STORED),
+    version=by_type(1, int8=2, int32=3, int16=4, float8=5),
+    micro="AddSplit",
 )
-define_mover("SPLIT_V", _split_v, "SplitVOptions", version=by_type(int8=2), micro="AddSplitV")
+define_mover("SPLIT_V", _split_v, "SplitVOptions", version=by_type(int8=2, float8=3), micro="AddSplitV")
 define_mover("TILE", _tile, "TileOptions", version=by_type(string=2, int8=3))

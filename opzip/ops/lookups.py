@@ -17,7 +17,7 @@ from opzip.tensors import Array, to_raw
 def _embedding_version(op: Call) -> int:
     table = op.inputs[1]
     has_row_scales = table.quantization and table.shape and 1 < len(table.quantization.scale) == table.shape[0]
-    return 4 if table.dtype == "int4" or has_row_scales else 1
+    return 4 if table.dtype == "int4" or has_row_scales else 5 if table.dtype == "int2" else 1
 
 
 def _reads_uint8_over_127(op: Call, ids: Array, table: Array) -> bool:

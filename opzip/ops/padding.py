@@ -20,12 +20,12 @@ def _margins(x: Array, paddings: Array) -> list[tuple[int, int, int]]:
 def pad(op: Call, x: Array, paddings: Array, value: Array | None = None) -> Array:
     margins = _margins(x, paddings)
     padded = filled(op, list(map(sum, margins)), x, value)
-    padded[*(slice(before, before + side) for before, side, _ in margins), ...] = x
+    padded[tuple(slice(before, before + side) for before, side, _ in margins)] = x
     return padded
 
 
 def _pad_version(op: Call) -> int:
-    return 5 if op.dtype() == "bool" else 4 if rank_of(op) > 4 else by_type(int8=2, int16=3)(op)
+    return max(by_type(int8=2, int16=3, bool=5, float8=6)(op), 4 if rank_of(op) > 4 else 1)
 
 
 def _mirror_pad(op: Call, x: Array, paddings: Array) -> Array:
@@ -42,7 +42,7 @@ def _dilate(op: Call, x: Array, dilations: Array, value: Array) -> Array:
     steps = dilations.tolist()
     require(min(steps, default=1) >= 1, "a dilation is under 1")
     dilated = filled(op, [max(0, (side - 1) * step + 1) for side, step in zip(x.shape, steps, strict=True)], x, value)
-    dilated[*(slice(None, None, step) for step in steps), ...] = x
+    dilated[tuple(slice(None, None, step) for step in steps)] = x
     return dilated
 
 

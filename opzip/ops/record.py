@@ -50,8 +50,8 @@ Version = Callable[[Call], int]
 
 
 def by_type(position: int = 0, /, otherwise: int = 1, **versions: int) -> Version:
-    """The usual version rule, which looks at the type of one operand."""
-    return lambda op: versions.get(op.dtype(position) or "", otherwise)
+    """The usual version rule, which looks at the type of one operand. `float8` stands for both such types."""
+    return lambda op: versions.get((op.dtype(position) or "").partition("_")[0], otherwise)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ define_mover(
     "REVERSE_V2",
     lambda _, x, axes: np.flip(x, axes.tolist()),
     "ReverseV2Options",
-    version=by_type(bool=2, int8=3),
+    version=by_type(bool=2, int8=3, float8=4),
     micro="AddReverseV2",
 )
 define_mover("REVERSE_SEQUENCE", _reverse_sequence, "ReverseSequenceOptions")

@@ -38,7 +38,7 @@ define_mover(
     "BROADCAST_TO",
     lambda _, x, shape: np.broadcast_to(x, shape.tolist()).copy(),
     "BroadcastToOptions",
-    version=by_type(otherwise=2, int8=3, int16=3),
+    version=by_type(otherwise=2, int8=3, int16=3, float8=4),
     micro="AddBroadcastTo",
 )
 define_mover(
@@ -46,7 +46,7 @@ define_mover(
     lambda op, shape, value: filled(op, shape.tolist(), value, value),
     "FillOptions",
     (SHAPE, STORED),
-    version=by_type(1, bool=2, string=2, int8=3, int16=3, float16=4),
+    version=by_type(1, bool=2, string=2, int8=3, int16=3, float16=4, float8=5),
     micro="AddFill",
 )
 define_mover("DENSIFY", lambda _, x: x, "DensifyOptions")  # a sparse constant is read as its dense array

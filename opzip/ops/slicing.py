@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from opzip.ops.call import Call
 from opzip.ops.moving import define_mover, rank_of, require
 from opzip.ops.record import SHAPE, STORED, Unspecified, by_type
 from opzip.tensors import Array
 
+_UNCLEAR_OFFSETS = "ends as offsets beside a mask or an implied axis, or outside the tensor"
+
 
 def _slice(_: Call, x: Array, begin: Array, size: Array) -> Array:
-    box = []
+    box: list[Any] = []
     for side, start, count in zip(x.shape, begin.tolist(), size.tolist(), strict=True):
         stop = side if count == -1 else start + count
         require(0 <= start <= stop <= side, "the slice is outside the tensor")
@@ -24,6 +28,11 @@ def _slice_version(op: Call) -> int:
 def _strided_slice(op: Call, x: Array, begin: Array, end: Array, strides: Array) -> Array:
     """Python's subscripts, in which bit n of each mask is about the nth item."""
     masks = op.options
+    if masks.offset:
+        if _offsets_are_unclear(op, x, begin, end, strides):
+            raise NotImplementedError(f"STRIDED_SLICE with {_UNCLEAR_OFFSETS}")
+        begin = begin % x.shape
+        end = np.where(begin + end < 0, ~np.array(x.shape), begin + end)  # -1 would count from the end
     items: list[Any] = []
     for n, (start, stop, stride) in enumerate(zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True)):
         if masks.ellipsisMask >> n & 1:
@@ -36,20 +45,17 @@ def _strided_slice(op: Call, x: Array, begin: Array, end: Array, strides: Array)
             items.append(
                 slice(None if masks.beginMask >> n & 1 else start, None if masks.endMask >> n & 1 else stop, stride)
             )
-    if ... not in items:
-        items.append(...)
-    return x[tuple(_with_ends_as_offsets(items, x.shape) if masks.offset else items)]
+    return x[tuple(items if ... in items else [*items, ...])]
 
 
-def _with_ends_as_offsets(items: list[Any], shape: tuple[int, ...]) -> list[Any]:
-    places = [n for n, item in enumerate(items) if item is not None]
-    for axis, n in enumerate(places):
-        item = items[n]
-        if isinstance(item, slice) and item.stop is not None:
-            start, _, stride = item.indices(shape[axis if n < items.index(...) else axis - len(places)])
-            stop = start + item.stop
-            items[n] = slice(item.start, stop if stop >= 0 else 0 if stride > 0 else None, stride)
-    return items
+def _offsets_are_unclear(op: Call, x: Array, begin: Array, end: Array, _: Array) -> bool:
+    masks = op.options
+    if not masks.offset:
+        return False
+    if masks.beginMask | masks.endMask | masks.ellipsisMask | masks.newAxisMask or len(begin) != x.ndim:
+        return True
+    bounds = zip(x.shape, begin.tolist(), end.tolist(), strict=True)
+    return not all(-side <= start < side and -1 <= start % side + offset <= side for side, start, offset in bounds)
 
 
 def _strided_slice_version(op: Call) -> int:
@@ -66,7 +72,7 @@ def _shrinks_a_masked_begin(op: Call, _: Array, begin: Array, *__: Array) -> boo
 
 
 def _dynamic_update_slice(_: Call, x: Array, update: Array, start: Array) -> Array:
-    box = []
+    box: list[Any] = []
     for side, size, at in zip(x.shape, update.shape, start.tolist(), strict=True):
         require(size <= side, "the update is larger than the tensor")
         corner = min(max(at, 0), side - size)  # so that the update fits
@@ -82,7 +88,10 @@ define_mover(
     _strided_slice,
     "StridedSliceOptions",
     version=_strided_slice_version,
-    unspecified=[Unspecified("a single index other than 0 under begin_mask", _shrinks_a_masked_begin)],
+    unspecified=[
+        Unspecified("a single index other than 0 under begin_mask", _shrinks_a_masked_begin),
+        Unspecified(_UNCLEAR_OFFSETS, _offsets_are_unclear),
+    ],
     micro="AddStridedSlice",
 )
 define_mover(

@@ -1,6 +1,7 @@
 """Fourier transforms of real planes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def _irfft2d(op: Call, spectrum: Array, lengths: Array) -> Array:
 
 def _has_no_real_signal(op: Call, spectrum: Array, lengths: Array) -> bool:
     again = np.fft.rfft2(_irfft2d(op, spectrum, lengths))
-    shared = ..., *map(slice, np.minimum(again.shape[-2:], spectrum.shape[-2:]))
+    shared: Any = ..., *map(slice, np.minimum(again.shape[-2:], spectrum.shape[-2:]))
     return bool((abs(again[shared] - spectrum[shared]) > abs(spectrum).max(initial=0) * 2**-22).any())
 
 
