@@ -143,4 +143,5 @@ def _skip_gram(op: Call, text: Array) -> Array:
     return np.array([gram for first in range(len(words)) for gram in grams([first])], object)
 
 
-define(Record("SKIP_GRAM", _skip_gram, EXACT, (STORED,), "SkipGramOptions"))
+_ORDER_OF_RUNS = Unspecified("the order of different runs", lambda op, text: len(set(_skip_gram(op, text))) > 1)
+define(Record("SKIP_GRAM", _skip_gram, EXACT, (STORED,), "SkipGramOptions", unspecified=[_ORDER_OF_RUNS]))
