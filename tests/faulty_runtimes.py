@@ -1,8 +1,12 @@
 """Plug-ins that are LiteRT with one deliberate fault."""
 
 import ctypes
+import os
+import signal
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -99,3 +103,69 @@ class Exits(OnInt8):
 class Refuses(OnInt8):
     def misbehave(self):
         raise NotImplementedError("no int8")
+
+
+class StopsTheClock(Hang):
+    def misbehave(self):
+        signal.alarm(0)
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        super().misbehave()
+
+
+def note(name, pid):
+    """Tells the test of a process, by a file in the current folder."""
+    Path(f"{name}.{pid}.pid").touch()
+
+
+class ForksAndCrashes(Crash):
+    def misbehave(self):
+        if not (child := os.fork()):
+            time.sleep(600)
+        note("fork", child)
+        super().misbehave()
+
+
+class ForkReturns(Right):
+    """Both copies come back from `invoke`, the child first and with nothing."""
+
+    def spoil(self, outputs):
+        if child := os.fork():
+            os.waitpid(child, 0)
+            return outputs
+        return []
+
+
+class KeepsAHelper(Right):
+    """Needs its constructor's child for every case, and an earlier case's child gone."""
+
+    def __init__(self):
+        self.helper, self.stray = subprocess.Popen(["sleep", "600"]), None
+        note("helper", self.helper.pid)
+
+    def edit(self):
+        assert self.helper.poll() is None
+        if self.stray:
+            self.stray.wait(5)
+        self.stray = subprocess.Popen(["sleep", "600"])
+        note("stray", self.stray.pid)
+
+    def close(self):
+        self.helper.kill()
+
+
+class HangsWithChildren(KeepsAHelper):
+    def spoil(self, outputs):
+        note("busy", os.getpid())
+        time.sleep(600)
+
+
+class StartsOnlyOnce(Crash):
+    """Like a board that does not come back after a crash."""
+
+    def __init__(self):
+        if Path("crashed").exists():
+            raise OSError("the board is gone")
+
+    def misbehave(self):
+        Path("crashed").touch()
+        super().misbehave()

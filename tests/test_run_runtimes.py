@@ -3,7 +3,9 @@
 import importlib.util
 import json
 import os
+import pickle
 import shutil
+import struct
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,8 +18,11 @@ from archives import add_case, make_case, max_pool_case, operator_case, running_
 from opzip.cli import main
 from opzip.model.graph import Operator, Subgraph
 from opzip.model.options import Options
+from opzip.run.judge import set_up
+from opzip.runtimes import Workload
 from opzip.runtimes.registry import BUILT_IN
 from opzip.tensors import Quantization, as_array
+from opzip.tolerance.compare import Tolerance
 
 
 def verdicts(folder, cases, *flags):
@@ -71,7 +76,7 @@ def negation(dtype="float32", error=0):
 )
 def test_adapter(tmp_path, runtime, exceptions):
     needs(runtime)
-    image, row, height = values((2, 3, 5, 5)), values((5,)), np.array([1], np.int32)
+    image, row, height = values((2, 3, 4, 5)), values((5,)), np.array([1], np.int32)
     reducer = Options.of("ReducerOptions")
     cases = {
         "scalar": add_case(()),
@@ -112,8 +117,8 @@ def test_tflm_is_not_given_a_shape_that_it_cannot_plan_for(tmp_path):
     assert (result["status"], "flat varies" in result["message"]) == ("unsupported", True)
 
 
-@pytest.mark.parametrize(("runtime", "dtype"), [("litert", "int4"), ("openvino", "int4"), ("opencv", "float32")])
-def test_a_transposition_in_packed_or_reordered_memory(tmp_path, runtime, dtype):
+@pytest.mark.parametrize(("runtime", "dtype"), [("litert", "int4"), ("openvino", "int4")])
+def test_a_transposition_in_packed_memory(tmp_path, runtime, dtype):
     needs(runtime)
     x, order = as_array(np.arange(105).reshape(1, 3, 5, 7) % 15 - 7, dtype), np.array([0, 3, 1, 2], np.int32)
     case = operator_case("TRANSPOSE", [x, order], [x.transpose(order)], {}, const=[1])
@@ -133,6 +138,48 @@ def test_opencv_is_not_blamed_where_it_leaves_the_convention_open(tmp_path):
     assert [(result["status"], "does not say" in result["message"]) for result in results] == [
         ("unsupported", True)
     ] * 2
+
+
+def test_opencvs_verdict_does_not_follow_the_expected_values(tmp_path):
+    needs("opencv")
+    cube, x, height = max_pool_case((1, 1), (1, 4, 4, 3)), values((2, 3, 5, 5)), np.array([1], np.int32)
+    [(image,), (pooled,)] = cube.invocations[0].inputs, cube.invocations[0].outputs
+    reducer = Options.of("ReducerOptions")
+    cases = {
+        "left as NCHW": make_case("nchw", {}, cube.model.main, [([image], [pooled.transpose(0, 3, 1, 2)])]),
+        "either axis": operator_case("SUM", [x, height], [x.sum(1)], {"n": 0}, options=reducer, const=[1]),
+        "neither axis": operator_case("SUM", [x, height], [x.sum(1) + 1], {"n": 1}, options=reducer, const=[1]),
+    }
+    assert list(statuses(tmp_path, cases, "--runtime=opencv").values()) == ["wrong", "unsupported", "unsupported"]
+
+
+def test_an_adapter_is_given_no_expected_value():
+    case = add_case(tolerance=Tolerance(absolute=0.123))
+    given, everything = pickle.dumps(Workload.of(case)), pickle.dumps(case)
+    for secret in (case.invocations[0].outputs[0].tobytes(), struct.pack(">d", 0.123)):
+        assert secret in everything
+        assert secret not in given
+
+
+@pytest.mark.parametrize("runtime", ["litert", "tflm"])
+def test_a_kernel_may_refuse_a_type_as_it_runs_but_a_banner_refuses_nothing(tmp_path, library, runtime):
+    needs(runtime)
+    x = values((2, 3))
+    cases = {
+        "type": negation("uint8"),
+        "load": operator_case("FLOOR_DIV", [x, x, x], [x], {}),
+        "invoke": operator_case("FLOOR_DIV", [x, 0 * x], [x], {"by": 0}),
+    }
+    found = statuses(tmp_path, cases, f"--runtime={runtime}", f"--op_registerer={library}:Banner")
+    assert found == {"type": "unsupported", "load": "error", "invoke": "error"}
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_an_exception_of_opzips_own_is_an_error(accepted):
+    with pytest.raises(TypeError, match="unsupported operand") as caught:
+        Quantization((None,), (0,)).dequantize(values((2,)))
+    verdict = set_up(BUILT_IN["litert"]).explain(caught.value, "", accepted=accepted)
+    assert (verdict.status, "opzip failed" in verdict.message) == ("error", True)
 
 
 def test_openvino_never_loads_its_telemetry(tmp_path):
@@ -168,6 +215,12 @@ def test_a_pass_on_the_fallback_is_not_the_delegates(tmp_path, library):
     assert list(right.values()) == ["pass", "not_delegated", "not_delegated", "pass"]
     off = statuses(tmp_path, cases, f"--delegate={library}", "--delegate_option=offset=1")
     assert list(off.values()) == ["wrong", "not_delegated", "wrong", "wrong"]
+
+
+@pytest.mark.parametrize(("step", "status"), [("refuse", "unsupported"), ("load", "error"), ("invoke", "error")])
+def test_a_delegate_refuses_only_by_its_own_error_while_loading(tmp_path, library, step, status):
+    [result] = verdicts(tmp_path, {"": negation()}, f"--delegate={library}", f"--delegate_option=fail={step}").values()
+    assert (result["status"], "profiling is not supported" in result["log"]) == (status, True)
 
 
 def test_a_delegate_can_refuse_an_option(tmp_path, library, capsys):

@@ -1,11 +1,11 @@
 """What a worker does: runs cases on a runtime and gives each its verdict."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
-import signal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,11 @@ from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import DTYPES
 from opzip.tolerance.compare import compare
 from opzip.tolerance.modes import tolerance_for
-from opzip.workers.pool import take_log, working_on
+from opzip.workers import inside
+from opzip.workers.inside import ending_children, take_log, working_on
+from opzip.workers.notes import LOG_BYTES
 
-SETUP_SECONDS = 300  # for what is not the runtime's work on a case
+SETUP_SECONDS = inside.SETUP_SECONDS
 # The operand that holds the data, where it is not the first.
 _DATA_OPERAND = {
     **dict.fromkeys(("SPLIT", "SELECT", "SELECT_V2", "FILL", "EMBEDDING_LOOKUP", "SCATTER_ND", "IF"), 1),
@@ -60,30 +62,53 @@ def report_versions(_: None, specs: Sequence[RuntimeSpec]) -> Iterator[str]:
 
 
 def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
-    _allow_setup_time()
-    runtime, archive = set_up(job.runtime), open_archive(job.archive)
-    take_log()
+    """Whatever goes wrong costs one case."""
     for number, position in enumerate(positions):
-        case = archive.load(archive.case(position))
-        working_on(number)
-        verdict = _judge(runtime, case, job.tolerance)
-        _allow_setup_time()
-        if (log := _printed()) and verdict["status"] != "pass":
-            verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()
-        if "message" in verdict:  # JSON cannot hold a lone surrogate
-            verdict["message"] = verdict["message"].encode(errors="replace").decode()
+        working_on(number, SETUP_SECONDS)  # reading a large case must not use up the runtime's time limit
+        try:
+            archive = open_archive(job.archive)
+            case = archive.load(archive.case(position))
+        except Exception as error:
+            yield unreadable_result(job, position, error)
+            continue
+        try:
+            runtime = set_up(job.runtime)
+        except Exception as error:
+            verdict = {"status": "error", "message": f"the runtime did not start: {error}"}
+        else:
+            if not number:
+                _printed()  # by setting up
+            working_on(number)
+            with ending_children():
+                verdict = _judge(runtime, case, job.tolerance)
+            working_on(number, SETUP_SECONDS)
+        log = _printed()
+        if verdict["status"] != "pass":
+            verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()[-LOG_BYTES:]
+            verdict["message"] = _encodable(verdict["message"])
         yield result_of(job, case.info, case.model, **verdict)
 
 
-def result_of(job: Job, info: CaseInfo, model: Model, **verdict: Any) -> Result:
-    operators = info.under_test or presumed_under_test(operators_of(model))
+def unreadable_result(job: Job, position: int, error: Exception) -> Result:
+    """With as much as can still be read of what the case is."""
+    info = CaseInfo(f"case {position + 1} of {job.archive.name}", "", "", {})
+    with contextlib.suppress(Exception):
+        archive = open_archive(job.archive)
+        info = replace(info, label=archive.labels(disputed=True)[position])
+        info = archive.case(position)
+    message = str(error) if isinstance(error, UsageError) else f"cannot read the case: {type(error).__name__}: {error}"
+    return result_of(job, info, None, status="error", message=_encodable(message), unreadable=True)
+
+
+def result_of(job: Job, info: CaseInfo, model: Model | None, **verdict: Any) -> Result:
+    operators = info.under_test or (presumed_under_test(operators_of(model)) if model else ())
     return Result(
         label=info.label,
         runtime=job.runtime.name,
         set_name=info.set_name,
         parameters=info.parameters,
         operators=operators,
-        dtype=_working_type(model, operators),
+        dtype=_working_type(model, operators) if model else "",
         archive=job.archive_as_given,
         **verdict,
     )
@@ -131,9 +156,9 @@ def _working_type(model: Model, under_test: tuple[str, ...]) -> str:
     return next((model.main.tensors[index].dtype for index in model.main.outputs), "")
 
 
-def _allow_setup_time() -> None:
-    """Reading a large case must not use up the runtime's time limit."""
-    signal.setitimer(signal.ITIMER_REAL, SETUP_SECONDS)
+def _encodable(text: str) -> str:
+    """JSON cannot hold a lone surrogate."""
+    return text.encode(errors="replace").decode()
 
 
 def _printed() -> str:

@@ -11,8 +11,10 @@ from opzip.model.graph import Model
 from opzip.tensors import Array
 
 # How runtimes word the refusal of an operator, a type or an option.
-REFUSAL = r"not (\w+ )?(support|implement)|n't (\w+ )?support|unsupported|unimplemented|only support|support\w* only"
-_A_TYPE = r"type|\b(kTfLite)?(u?int|b?float|complex)\d*\b|\bbool\b|\bstring\b"
+REFUSAL = (
+    r"not (\w+ )?(support|implement)|n't (\w+ )?support|unsupported|unimplemented|only (\w+ )?support|support\w* only"
+)
+_A_TYPE = re.compile(r"type|\b(kTfLite)?((u?int|b?float|complex)\d+|float\b|bool\b|string\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -111,18 +113,16 @@ class Runtime(abc.ABC):
         """Whether a failure of `invoke` is a refusal that this runtime had no earlier chance to make."""
         return False
 
+    def refuses_a_type(self, reason: str) -> bool:
+        """Whether one sentence both refuses and speaks of a type."""
+        return any(self.refusal.search(part) and _A_TYPE.search(part) for part in re.split(r"\n|Node number", reason))
+
 
 def _comes_from(error: Exception, package: str) -> bool:
     """Whether the package raised it: by the exception's class for native code, or else by the innermost frame."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     modules = type(error).__module__, frame.f_globals.get("__name__", "")
     return package in (module.partition(".")[0] for module in modules)
-
-
-def refuses_a_type(reason: str) -> bool:
-    """Whether one line both refuses and speaks of a type."""
-    lines = reason.splitlines()
-    return any(all(re.search(pattern, line, re.IGNORECASE) for pattern in (REFUSAL, _A_TYPE)) for line in lines)
 
 
 def refuse_types(workload: Workload, lacking: frozenset[str], interface: str) -> None:

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +18,8 @@ from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import Array, from_raw, to_raw
-from opzip.workers.pool import describe_exit
+from opzip.workers.inside import run_program
+from opzip.workers.processes import describe_exit
 
 PROTOCOL_VERSION = 1
 UNSUPPORTED_STATUS = 77
@@ -36,7 +36,7 @@ class Adapter(Runtime):
         super().__init__(spec)
         self._results: Iterator[list[Array]] = iter(())
         self._case_folder = contextlib.ExitStack()
-        self._words, self._timeout = shlex.split(spec.target), spec.timeout
+        self._words = shlex.split(spec.target)
         self._folder = spec.folder if os.path.isdir(spec.folder) else "."  # a cluster's workers may lack it
         program = self._words[0]
         if not shutil.which(os.path.join(self._folder, program) if os.sep in program else program):
@@ -46,7 +46,7 @@ class Adapter(Runtime):
         """One run of the program does every invocation."""
         name = self._case_folder.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         _write_case(Path(name), workload)
-        if status := self._call([word.replace("{dir}", name) for word in self._words]):
+        if status := run_program([word.replace("{dir}", name) for word in self._words], self._folder):
             raise _Exit(status)
         self._results = (
             [
@@ -70,30 +70,6 @@ class Adapter(Runtime):
             return Verdict("unsupported", last_line or describe_exit(status))
         crashed = status < 0 or status - 128 in _FATAL_SIGNALS
         return Verdict("crash" if crashed else "error", describe_exit(status) + (last_line and f": {last_line}"))
-
-    def _call(self, words: list[str]) -> int:
-        """Runs the program in a process group of its own, which is ended whole if it hangs or the run is stopped."""
-        process = subprocess.Popen(words, stdin=subprocess.DEVNULL, cwd=self._folder, process_group=0)
-        timed_out = False
-
-        def end(number: int, _: Any) -> None:
-            nonlocal timed_out
-            timed_out = True
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            if number == signal.SIGTERM:
-                os._exit(1)
-
-        # The worker's own time limit is the program's. Waiting with a timeout would poll.
-        handlers = {number: signal.signal(number, end) for number in (signal.SIGALRM, signal.SIGTERM)}
-        try:
-            status = process.wait()
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-        if timed_out:
-            raise Verdict("timeout", f"no result after {self._timeout:g} s")
-        return status
 
 
 def _file_stem(side: str, position: int, invocation: int) -> str:

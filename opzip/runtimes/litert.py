@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import load_delegate
 
 from opzip.errors import UsageError
 from opzip.model.graph import Subgraph
-from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload, refuses_a_type
+from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload
 from opzip.runtimes.loaded_model import NO_KERNEL, Kernels, LoadedModel
 from opzip.runtimes.user_code import resolve_registerer
 from opzip.tensors import Array
@@ -54,7 +54,7 @@ class Adapter(Runtime):
         """Many kernels check a type only as they run, and those after a tensor of varying shape are prepared then."""
         if self._delegating:
             return False
-        return bool(self.refusal.search(reason)) if "failed to prepare" in reason else refuses_a_type(reason)
+        return bool(self.refusal.search(reason)) if "failed to prepare" in reason else self.refuses_a_type(reason)
 
     def _delegates(self) -> list[Any]:
         """A new one for each model, since a delegate may keep state about the graph that it was given."""

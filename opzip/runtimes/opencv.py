@@ -14,6 +14,13 @@ _LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
 _BROADCASTING = re.compile(
     r"ADD|SUB|MUL|DIV|POW|M(AX|IN)IMUM|SQUARED_DIFFERENCE|FLOOR_\w+|LOGICAL_\w+|(NOT_)?EQUAL|(LESS|GREATER)\w*|SELECT_V2"
 )
+# Given one scale and zero point throughout, these give the same on raw values as on real ones.
+_SCALE_FREE = re.compile(
+    r"(MAX|AVERAGE)_POOL_2D|M(AX|IN)IMUM|REDUCE_M(AX|IN)|RESIZE_\w+|TOPK_V2"
+    r"|CONCATENATION|PACK|RESHAPE|(STRIDED_)?SLICE|SPLIT|TRANSPOSE"
+)
+# OpenCV prepares the layers in the first `forward`, by these functions. Some layers check a type only as they run.
+_PREPARING_OR_A_TYPE = re.compile(r"\b(getTypes|getMemoryShapes|finalize|argTensor)\b|\btype\b|\bCV_\d+[FSU]")
 
 
 class Adapter(Runtime):
@@ -56,7 +63,7 @@ class Adapter(Runtime):
         self._net = None
 
     def refuses_late(self, reason: str) -> bool:
-        return bool(self.refusal.search(reason))
+        return bool(self.refusal.search(reason) and _PREPARING_OR_A_TYPE.search(reason))
 
     def _set_inputs(self, inputs: list[Array]) -> None:
         main = self._workload.model.main
@@ -68,12 +75,17 @@ class Adapter(Runtime):
 def _doubt(workload: Workload) -> str | None:
     """Why the values cannot be passed with certainty, by a convention that OpenCV leaves open."""
     main = workload.model.main
+    scales = {tensor.quantization for tensor in main.tensors if tensor.quantization}
+    scale_free = len(scales) == 1 and all(
+        _SCALE_FREE.fullmatch(operator.name) and not operator.option("fusedActivationFunction")
+        for operator in main.operators
+    )
     for tensor in workload.inputs + workload.outputs:
-        if tensor.quantization and tensor.dtype != "int8":
+        if tensor.quantization and tensor.dtype != "int8" and not scale_free:
             return f"OpenCV quantizes only to int8, and does not say whether {tensor.dtype} holds raw or real values"
     ranks = {len(tensor.shape) for tensor in workload.inputs if np.prod(tensor.shape) > 1}
-    if 4 in ranks and len(ranks) > 1 and _broadcasts(workload):
-        return "OpenCV does not say how to lay out an input that is broadcast against one of rank 4"
+    if 4 in ranks and max(ranks) > 4 and _broadcasts(workload):
+        return "OpenCV does not say how to lay out an input of rank 4 that is broadcast against a higher rank"
     for operator in main.operators:
         at_an_end = {*operator.inputs, *operator.outputs} & {*main.inputs, *main.outputs}
         if operator.name == "TRANSPOSE" and at_an_end and len(main.tensors[operator.outputs[0]].shape) == 4:
@@ -97,11 +109,21 @@ def _in_layout(output: Array, shape: tuple[int, ...], workload: Workload) -> Arr
     """Moves the channels back to the end."""
     if output.shape == (1,) and not shape:  # the importer holds a scalar as one element
         return output.reshape(())
-    if not any(len(tensor.shape) == 4 for tensor in workload.model.main.tensors):
+    main = workload.model.main
+    if not any(len(tensor.shape) == 4 for tensor in main.tensors):
         return output
-    usual = output.transpose(0, 2, 3, 1) if output.ndim == 4 else output
-    readings = [usual, *(np.moveaxis(output, axis, -1) for axis in reversed(range(output.ndim)))]
-    return next((reading for reading in readings if reading.shape == shape), usual)
+    read = {len(main.tensors[index].shape) for operator in main.operators for index in operator.inputs if index >= 0}
+    written = {len(main.tensors[index].shape) for operator in main.operators for index in operator.outputs}
+    fitting = [axis for axis in range(output.ndim) if np.moveaxis(output, axis, -1).shape == shape]
+    if output.ndim == 4 and (not fitting or (1 in fitting and 4 in read and written == {4})):
+        return np.moveaxis(output, 1, -1)
+    if not fitting or (output.shape == shape and 4 not in read):
+        return output
+    # After a change of rank only the shape tells where the channels are. Axes of one element can lie anywhere.
+    places = np.arange(output.size).reshape(output.shape)
+    if len({np.moveaxis(places, axis, -1).tobytes() for axis in fitting}) > 1:
+        raise Verdict("unsupported", f"OpenCV does not say which axis of {list(output.shape)} holds the channels")
+    return np.moveaxis(output, fitting[0], -1)
 
 
 def _in_type(output: Array, tensor: TensorInfo, inputs: list[Array]) -> Array:

@@ -18,7 +18,7 @@ class Adapter(Runtime):
         plugin_class = import_object(spec.target, spec.folder)
         try:
             self._plugin = plugin_class()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UsageError(f"{spec.target}() raised {type(error).__name__}: {error}") from None
         if not all(callable(getattr(self._plugin, method, None)) for method in ("load", "invoke")):
             raise UsageError(f"{spec.target} needs the methods load(model) and invoke(inputs).")

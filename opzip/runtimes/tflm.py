@@ -18,7 +18,6 @@ from opzip.runtimes import (
     Verdict,
     Workload,
     refuse_types,
-    refuses_a_type,
 )
 from opzip.runtimes.user_code import load_registerer
 from opzip.tensors import DTYPES, Array
@@ -26,6 +25,7 @@ from opzip.tensors import DTYPES, Array
 _LACKING = frozenset({"string", "int4", "bfloat16"})
 # Room for the widest type and a scratch buffer as large. Pages that nobody touches cost nothing.
 _ARENA_BYTES, _ARENA_BYTES_PER_ELEMENT = 1 << 20, 32
+_FAILED_NODE = re.compile(r"Node .+ \(number \w+\) failed to ")
 
 
 class Adapter(Runtime):
@@ -33,7 +33,7 @@ class Adapter(Runtime):
     refusal = re.compile(
         rf"{REFUSAL}|Didn't find op|Failed to get registration|\bonly\b.*(support|accept)|requires float"
         r"|(->|\.|_)type\b.* (!=|was not true)|NOTYPE|NumDimensions\(\w+\) <|should not exceed|scale->size == 1"
-        r"|kMaxInputNum|Node MIRROR_PAD .* failed to invoke"  # which fails, silently, only for a type
+        r"|kMaxInputNum"
         # An LSTM must have exactly the four gates' weights, as matrices, among 24 operands.
         r"|internal_tensors_\[i\] [=!]= nullptr|lstm\w*\.cc:\d+ (node->inputs|tensor->dims)->size != ",
         re.IGNORECASE,
@@ -74,11 +74,12 @@ class Adapter(Runtime):
         self._interpreter = None
 
     def reason(self, message: str, log: str) -> str:
-        """The exception only says which step failed. The reason is the first thing printed."""
-        return f"{message.rstrip('.')}: {log.splitlines()[0]}" if log else message
+        """The exception only says which step failed. The reason is the last thing printed before the node's name."""
+        lines = [line for line in log.splitlines() if not _FAILED_NODE.match(line)] or log.splitlines()
+        return f"{message.rstrip('.')}: {lines[-1]}" if lines else message
 
     def refuses_late(self, reason: str) -> bool:
-        return refuses_a_type(reason)
+        return self.refuses_a_type(reason)
 
 
 def _require_static_shapes(workload: Workload) -> None:
