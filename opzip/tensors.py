@@ -27,6 +27,7 @@ COMPLEX = frozenset({"complex64", "complex128"})
 INEXACT = FLOATS | COMPLEX
 INTEGERS = frozenset(name for name in DTYPES if "int" in name)
 _LIMITS = {name: (int(ml_dtypes.iinfo(DTYPES[name]).min), int(ml_dtypes.iinfo(DTYPES[name]).max)) for name in INTEGERS}
+_UNDER_A_HALF = np.nextafter(0.5, 0)  # adding a whole half would carry the number just below a half up to 1
 
 
 def type_name(dtype: Any) -> str:
@@ -39,6 +40,11 @@ def type_name(dtype: Any) -> str:
 
 def integer_limits(dtype: str) -> tuple[int, int]:
     return _LIMITS[dtype]
+
+
+def round_away(values: Any) -> Array:
+    """To the nearest whole number, with ties away from zero."""
+    return np.asarray(np.trunc(values + np.copysign(_UNDER_A_HALF, values)))
 
 
 def as_array(values: Any, dtype: str) -> Array:
@@ -101,6 +107,10 @@ class Quantization:
     zero_point: tuple[int, ...]
     axis: int = 0
 
+    def centred(self, array: Array) -> Array:
+        """Stored integers less their zero point, in float64."""
+        return np.asarray(array.astype(np.float64) - self._broadcast(array.ndim)[1])
+
     def dequantize(self, array: Array) -> Array:
         scale, zero_point = self._broadcast(array.ndim)
         return np.asarray((array.astype(np.float64) - zero_point) * scale)
@@ -113,8 +123,7 @@ class Quantization:
     def quantize(self, real: Array, dtype: str) -> Array:
         """Rounds ties away from zero, as the reference kernels do, and saturates."""
         scale, zero_point = self._broadcast(real.ndim)
-        steps = real.astype(np.float64, copy=False) / scale
-        rounded = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
+        rounded = round_away(real.astype(np.float64, copy=False) / scale) + zero_point
         return as_array(np.clip(rounded, *_LIMITS[dtype]).astype(np.int64), dtype)
 
     def _broadcast(self, rank: int) -> tuple[Any, Any]:

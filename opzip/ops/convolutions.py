@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call
+from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, SHAPE, WEIGHTS, Record, Unread, define
 from opzip.ops.weighted import BIAS_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
 from opzip.ops.windows import Window
@@ -111,6 +113,7 @@ define(
         _ROLES,
         "Conv2DOptions",
         _conv_2d_version,
+        partial(products.conv_2d, _convolve),
         int16_steps=INT16_STEPS,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
@@ -125,6 +128,7 @@ define(
         _ROLES,
         "DepthwiseConv2DOptions",
         _depthwise_version,
+        partial(products.depthwise_conv_2d, _convolve_depthwise),
         int16_steps=INT16_STEPS,
         unspecified=UNSPECIFIED,
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
@@ -139,6 +143,7 @@ define(
         _TRANSPOSED_ROLES,
         "TransposeConvOptions",
         _transpose_conv_version,
+        partial(products.transpose_conv, _convolve_transposed_2d),
         int16_steps=INT16_STEPS,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,

@@ -32,11 +32,17 @@ def shift_right(values: Any, bits: Any) -> Array:
 
 def rescale_twice(values: Array, real: Any) -> Array:
     """values * real, rounded after the multiplication and again after the shift."""
-    multiplier, shift = multiplier_and_shift(real)
+    return scale_twice(values, *multiplier_and_shift(real))
+
+
+def scale_twice(values: Array, multiplier: Any, shift: Any) -> Array:
     return shift_right(high_product(values, multiplier << np.maximum(shift, 0)), np.maximum(-shift, 0))
 
 
 def rescale_once(values: Array, real: Any) -> Array:
     """values * real, with ties rounded up."""
-    multiplier, shift = multiplier_and_shift(real)
+    return scale_once(values, *multiplier_and_shift(real))
+
+
+def scale_once(values: Array, multiplier: Any, shift: Any) -> Array:
     return (values * multiplier + (1 << (30 - shift))) >> (31 - shift)

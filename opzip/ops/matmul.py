@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call, Raw
+from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, WEIGHTS, Record, define
 from opzip.ops.weighted import BIAS_OPTION, HYBRID_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
 from opzip.tensors import Array
@@ -85,6 +87,7 @@ define(
         (DATA, WEIGHTS, BIAS),
         "FullyConnectedOptions",
         _fully_connected_version,
+        partial(products.fully_connected, _multiply_rows),
         int16_steps=INT16_STEPS,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION + HYBRID_OPTION,
@@ -99,6 +102,7 @@ define(
         (DATA, WEIGHTS),
         "BatchMatMulOptions",
         _batch_matmul_version,
+        partial(products.batch_matmul, _multiply_batches),
         int16_steps=INT16_STEPS,
         unspecified=UNSPECIFIED,
         unread=HYBRID_OPTION,

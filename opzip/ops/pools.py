@@ -1,15 +1,17 @@
 """Pools, both builtin and those that the converter writes as custom ops. Padding takes no part in any of them."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from opzip.ops.accuracy import EXACT, Relative, Sum
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
+from opzip.ops.integers import means
 from opzip.ops.record import Record, Unspecified, define
 from opzip.ops.windows import Window
-from opzip.tensors import Array
+from opzip.tensors import Array, round_away
 
 
 def _window(op: Call) -> Window:
@@ -44,7 +46,7 @@ def _maximum(op: Call, x: Array) -> Array:
 
 def _average_pool(op: Call, x: Array) -> Array:
     mean = activate(op, _average(op, x))
-    return mean if x.dtype.kind == "f" else np.trunc(mean + np.copysign(0.5, mean))
+    return mean if x.dtype.kind == "f" else round_away(mean)
 
 
 def _maximum_and_place(op: Call, x: Array) -> list[Array]:
@@ -74,6 +76,7 @@ define(
         Sum(_area, is_mean=True),
         options="Pool2DOptions",
         version=_version,
+        integers=partial(means.pool, _average),
         same_quantization=True,
         micro="AddAveragePool2D",
     )
@@ -85,6 +88,7 @@ define(
         EXACT,
         options="Pool2DOptions",
         version=_version,
+        integers=partial(means.pool, _maximum),
         same_quantization=True,
         unspecified=_NAN,
         micro="AddMaxPool2D",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -10,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Sum, longest_side
 from opzip.ops.call import Call
+from opzip.ops.integers import means
 from opzip.ops.record import DATA, INDICES, SHAPE, Record, Unspecified, by_type, define
 from opzip.tensors import DTYPES, Array, integer_limits
 
@@ -125,9 +127,23 @@ _EXTREME: dict[str, Any] = {
 }
 _product = _reduction(np.multiply)
 
-_define_reduction("SUM", _sum, Sum(_terms), version=by_type(int8=2), unspecified=[_overflow(_sum)], micro="AddSum")
 _define_reduction(
-    "MEAN", _mean, Sum(_terms, is_mean=True), version=by_type(int8=2, int16=3), unspecified=[_NOTHING], micro="AddMean"
+    "SUM",
+    _sum,
+    Sum(_terms),
+    version=by_type(int8=2),
+    integers=partial(means.reduction, _sum, False),
+    unspecified=[_overflow(_sum)],
+    micro="AddSum",
+)
+_define_reduction(
+    "MEAN",
+    _mean,
+    Sum(_terms, is_mean=True),
+    version=by_type(int8=2, int16=3),
+    integers=partial(means.reduction, _sum, True),
+    unspecified=[_NOTHING],
+    micro="AddMean",
 )
 _define_reduction(
     "REDUCE_PROD",

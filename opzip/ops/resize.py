@@ -5,7 +5,7 @@ import numpy as np
 from opzip.ops.accuracy import MOVES, Sum
 from opzip.ops.call import Call, Raw
 from opzip.ops.record import DATA, SHAPE, STORED, Record, Unread, Unspecified, define
-from opzip.tensors import Array
+from opzip.tensors import Array, round_away
 
 
 def _sides(x: Array, size: Array) -> list[tuple[int, int, int]]:
@@ -35,7 +35,7 @@ def _bilinear(op: Call, x: Array, size: Array) -> Array:
         before, rest = np.divmod(np.maximum(places, 0), unit)
         share = (rest / unit).reshape(-1, *[1] * (3 - axis))
         y = y.take(before, axis) * (1 - share) + y.take(before + (rest > 0), axis, mode="clip") * share
-    return y if x.dtype.kind == "f" else np.trunc(y + np.copysign(0.5, y))
+    return y if x.dtype.kind == "f" else round_away(y)
 
 
 def _nearest(op: Call, x: Array, size: Array) -> Raw:
