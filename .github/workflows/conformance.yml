@@ -22,7 +22,7 @@ jobs:
         with:
           python-version: "3.12"
           cache: pip
-          cache-dependency-path: setup.cfg
+          cache-dependency-path: requirements/*.txt
       - run: pip install .
       - run: opzip generate outputs --all --shard ${{ matrix.shard }}/2
       - uses: actions/upload-artifact@v4
@@ -48,13 +48,14 @@ jobs:
         with:
           python-version: "3.12"
           cache: pip
-          cache-dependency-path: setup.cfg
-      - run: pip install .
+          cache-dependency-path: requirements/*.txt
+      - run: pip install -r requirements/run.txt && pip install --no-deps .
       - uses: actions/download-artifact@v5
         with:
           pattern: results-*
           merge-multiple: true
           path: results
+      # This fails if a shard's results are missing or incomplete.
       - run: opzip report results/*.json --html report/report.html --junit report/junit.xml
       - uses: actions/upload-artifact@v4
         with:

@@ -1,5 +1,6 @@
 """Writes zips of TFLite models, inputs and expected outputs into OUTPUT_PATH (default: outputs)."""
 
+import importlib.util
 import os
 import re
 import tempfile
@@ -53,7 +54,14 @@ def define_op_tests(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("op_tests", None, text, flag_values=values)
 
 
+def require_tensorflow(command: str) -> None:
+    if not importlib.util.find_spec("tensorflow"):
+        raise UsageError(f"`{command}` needs TensorFlow, which is not installed. In opzip's folder: pip install .")
+
+
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
+    require_tensorflow("generate")
+
     from opzip.generate import driver, planning, summary
     from opzip.generate.job import PRELOAD, Job
     from opzip.workers.cluster import open_pool

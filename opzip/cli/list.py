@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from opzip.cli.generate import define_op_tests
+from opzip.cli.generate import define_op_tests, require_tensorflow
 
 USAGE = "opzip list [SET...] [--op_tests PATH]"
 
@@ -16,6 +16,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
+    require_tensorflow("list")
+
     from opzip.generate import planning
     from opzip.generate.job import PRELOAD, Job
     from opzip.workers.pool import Pool
