@@ -30,7 +30,7 @@ def failing(runtime: str, labels: set[str], archives: dict[str, Path]) -> set[st
 
 
 def stale_findings(paths: list[Path]) -> Iterator[str]:
-    archives = {label: path for path in paths for label in Archive(path).labels(disputed=True).values()}
+    archives = {entry["label"]: path for path in paths for entry in Archive(path).entries()}
     text = FINDINGS.read_text()
     yield from (f"not in the catalogue: {label}" for label in LABEL.findall(text) if label not in archives)
     rows = [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", text, re.MULTILINE) if LABEL.search(line)]

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and their names as text."""
 
 import contextlib
 import os
@@ -38,3 +38,8 @@ def replacing(path: Path, final_path: Callable[[], Path] | None = None) -> Itera
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def as_text(name: str) -> str:
+    r"""A file's name need not be UTF-8, as JSON, XML and HTML must be. Its other bytes are spelled out, as in \xe9."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -203,7 +203,7 @@ def test_a_bad_list_is_refused(tmp_path, content, message):
 
 def test_bad_usage(opzip, archive):
     assert "one of the inputs" in opzip("coverage", archive, "--json", archive, status=2).stderr
-    assert "No case matches" in opzip("coverage", archive, "--filter=nothing", "--jobs=1", status=2).stderr
+    assert "No label matches" in opzip("coverage", archive, "--filter=nothing", "--jobs=1", status=2).stderr
 
 
 def test_neither_command_imports_tensorflow():

@@ -3,11 +3,14 @@ from pathlib import Path
 
 import pytest
 from archives import add_case, max_pool_case, write_archive
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opzip.cli import main
 from opzip.errors import UsageError
 from opzip.run.known_failures import KnownFailures
-from opzip.run.results import Result
+from opzip.run.known_lines import format_line
+from opzip.run.results import STATUSES, Result
 
 LABEL = "conv/conv_padding='SAME',shape=[1,2],strides=(1,2),tag='#?'"
 
@@ -33,6 +36,12 @@ def known(tmp_path, content):
         ("tflm,litert: conv/* # both", "both"),
         (f"wrong on tflm: {LABEL} # as printed", "as printed"),
         ("unsupported on tflm: * # lacking\nwrong on litert, tflm: * # second", "second"),
+        ("crash, wrong on tflm: * # varies", "varies"),
+        ("conv/* flaky, see b/123 and bug #4", "flaky, see b/123 and bug #4"),
+        (f"{LABEL} stride=2 is off by 3*3", "stride=2 is off by 3*3"),
+        (f"tflm: {LABEL}  # wrong: as 0.1.0 wrote it", "wrong: as 0.1.0 wrote it"),
+        (f"tflm: {LABEL}  # unsupported: as 0.1.0 wrote it", None),
+        (f"tflm: {LABEL}  # not_delegated:", None),
         ("not_delegated on tflm: *", None),
         (f"unsupported on tflm: {LABEL}", None),
         ("litert, opencv: *", None),
@@ -55,8 +64,67 @@ def test_a_line_for_one_verdict_excuses_only_that(tmp_path):
     assert [status for status in statuses if failures.match(Result(LABEL, "delegate", status))] == ["not_delegated"]
 
 
-def test_a_runtime_may_be_a_plugin(tmp_path):
-    assert known(tmp_path, "dir/my.py:Npu: conv/* # x").match(Result(LABEL, "dir/my.py:Npu", "wrong"))
+@pytest.mark.parametrize("runtime", ["dir/my.py:Npu", "My Plug ins/my.py:Npu", "a=b/my.py:Npu"])
+def test_a_runtime_may_be_a_plugin(tmp_path, runtime):
+    assert known(tmp_path, f"{runtime}: {LABEL}  # wrong: x").match(Result(LABEL, runtime, "wrong"))
+
+
+@given(st.text(st.sampled_from(' ,=*#":\\/aé.\n'), min_size=1), st.sampled_from(STATUSES[1:]), st.text())
+def test_a_written_line_excuses_just_its_verdict_and_runtime(runtime, status, message):
+    line = format_line(Result(LABEL, runtime, status, message=message))
+    [entry] = KnownFailures(Path("known.txt"), line.split("\n")).entries
+    assert (entry.runtime, entry.status, entry.pattern) == (runtime, status, LABEL)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "* abs/abs_dtype=tf.int8",
+        "delegate: * int16*",
+        "delegate: * int16",
+        "* anything  # why",
+        "- abs/abs_dtype=tf.int8",
+        "*: conv/*",
+        "tflm conv/*",
+        "unsupported on *int16*",
+        "conv/*, add/*",
+        "conv/* int16",
+        "conv/* dilated  # why",
+        "conv/* padding='SAME'",
+        "*shape=[1, 2]*",
+    ],
+)
+def test_an_ambiguous_line_is_refused(tmp_path, line):
+    with pytest.raises(UsageError, match=r"known.txt:2: this reads as the pattern .* # before the reason"):
+        known(tmp_path, f"# ours\n{line}")
+
+
+def test_updating_follows_the_verdict(tmp_path):
+    def update(status, **options):
+        KnownFailures.read(path).update([Result("a/a_n=1", "litert", status)], **options)
+        return [entry.status for entry in KnownFailures.read(path).entries]
+
+    path = known(tmp_path, "litert: a/a_n=1  # unsupported: no kernel").path
+    assert update("wrong") == ["wrong"]
+    assert update("crash") == ["wrong", "crash"]
+    assert update("wrong") == ["wrong", "crash"]
+    assert KnownFailures.read(path).match(Result("a/a_n=1", "litert", "pass"))
+    assert update("pass", complete=False) == ["wrong", "crash"]
+    assert update("pass") == []
+
+
+def test_a_case_recorded_as_unsupported_may_not_go_wrong(tmp_path):
+    archive = write_archive(tmp_path / "a.zip", [add_case(), add_case(dtype="int8")])
+    plugin, file = tmp_path / "my plug-ins, v=2/mine.py", tmp_path / "known.txt"
+    plugin.parent.mkdir()
+
+    def run(behaviour, flag):
+        plugin.write_text(f"{(Path(__file__).parent / 'faulty_runtimes.py').read_text()}\nMine = {behaviour}")
+        return main(["run", str(archive), "--jobs=1", f"--runtime={plugin}:Mine", f"--{flag}={file}"])
+
+    assert run("Refuses", "write_known_failures") == 0
+    assert run("Refuses", "known_failures") == 0
+    assert run("TwoSteps", "known_failures") == 1
 
 
 @pytest.mark.parametrize(
@@ -84,7 +152,7 @@ def test_updating_keeps_what_the_run_did_not_disprove(tmp_path):
     results = [Result(f"b/b_n={n}", "litert", "pass") for n in (1, 2, 3, 4)]
     results += [Result("a/a_n=1", "litert", "crash"), Result("c/c_n=1", "litert", "error", message="two\nlines")]
     assert failures.update(results) == (1, 1)
-    assert failures.path.read_text().splitlines() == [*kept, "litert: c/c_n=1  # error: two lines"]
+    assert failures.path.read_text().splitlines() == [*kept, "error on litert: c/c_n=1  # two lines"]
 
 
 def test_recording_then_checking(tmp_path, capsys):
@@ -97,7 +165,7 @@ def test_recording_then_checking(tmp_path, capsys):
     assert run("TwoSteps", f"--write_known_failures={file}") == 1
     assert run("TwoSteps", f"--known_failures={file}", f"--json={tmp_path}/r.json") == 0
     listed = json.loads((tmp_path / "r.json").read_text())["cases"][1]
-    assert (listed["status"], listed["known"][:9]) == ("wrong", "wrong: at")
+    assert (listed["status"], listed["known"][:9]) == ("wrong", "at [1, 2]")
     assert run("Refuses", f"--known_failures={file}") == 1  # lost support is noticed
 
     file.write_text("add/*int8* # rounding\nsub/* # gone")

@@ -3,8 +3,7 @@
 import filecmp
 import functools
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 
 from opzip.archive import index
 from opzip.archive.index import Case, CaseInfo, TensorInfo
-from opzip.archive.read import Archive, find_archives
+from opzip.archive.read import Archive
+from opzip.archive.selection import Selection
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.tensors import INEXACT, Array, Quantization, type_name
 from opzip.tolerance.compare import EXACT, Tolerance, compare, widen
@@ -57,17 +57,16 @@ def bare_label(label: str) -> str:
 
 
 def diff_archives(
-    old: str | Path, new: str | Path, tolerance_for: ToleranceFor, only: re.Pattern[str] | None = None
+    old: Selection, new: Selection, tolerance_for: ToleranceFor, only: Container[str] | None = None
 ) -> Iterator[tuple[CaseInfo, list[Change]]]:
-    """Every case of either side with its changes, if any."""
+    """Every case of either side, or those whose bare label is in `only`, with its changes, if any."""
     # Few are kept open, since a folder can hold more zips than a process may open.
     opened: Opener = functools.lru_cache(maxsize=64)(Archive)
-    paths = find_archives([old]), find_archives([new])
-    same_file = functools.cache(functools.partial(filecmp.cmp, shallow=False))  # false for folders
-    olds, news = (_cases_by_label(side, opened) for side in paths)
+    same_file = functools.cache(lambda one, other: one.is_file() and other.is_file() and filecmp.cmp(one, other, False))
+    olds, news = _cases_by_label(old), _cases_by_label(new)
     for label in {**olds, **news}:
         before, after = olds.get(label, []), news.get(label, [])
-        if only and not any(only.search(case.info.label) for case in before + after):
+        if only is not None and label not in only:
             continue
         if not before or not after:
             yield (before or after)[0].info, [Change("removed" if before else "added")]
@@ -79,13 +78,11 @@ def diff_archives(
             yield second.info, changes
 
 
-def _cases_by_label(paths: Sequence[Path], opened: Opener) -> dict[str, list[Located]]:
+def _cases_by_label(selection: Selection) -> dict[str, list[Located]]:
     cases: dict[str, list[Located]] = {}
-    for path in paths:
-        archive = opened(path)
-        for info in {info.label: info for info in archive.cases(disputed=True)}.values():
+    for path, infos in selection.infos():
+        for info in {info.label: info for info in infos}.values():
             cases.setdefault(bare_label(info.label), []).append(Located(path, info))
-        del archive.header  # it takes more memory than the records made from it
     return cases
 
 

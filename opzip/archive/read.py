@@ -1,11 +1,10 @@
-"""The one reader of archives: ours and upstream's, zipped or unpacked. It never writes to disk."""
+"""The one reader of archives: ours and upstream's, zipped or unpacked."""
 
 import contextlib
 import functools
 import os
+import posixpath
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,44 +13,61 @@ from typing import Any
 import orjson
 
 from opzip.archive import index
+from opzip.archive.folders import DiskFolder, Folder, ZipFolder, is_litter, open_folder
 from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import TensorText, parse_table
+from opzip.archive.pieces import Piece
 from opzip.archive.values import parse_values
 from opzip.errors import UsageError
 from opzip.model.graph import Model
 from opzip.model.read import read_model
 from opzip.tensors import DTYPES, Array
 
-MEMBER_LIMIT = 1 << 30
 # The usual first words of upstream's longer parameter names.
 _KEY_OPENER = re.compile(
     "adjoint|align|block|channel|condition|constant|data|default|dims|dynamic|element|fft|fully|ids|index|indices|input"
 )
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
 
 def find_archives(paths: Iterable[str | Path]) -> list[Path]:
-    """Each path is a zip, an unpacked archive, or a folder of either."""
-    found: list[Path] = []
+    return [archive.path for archive in open_archives(paths)]
+
+
+def open_archives(paths: Iterable[str | Path]) -> Iterator["Archive"]:
+    """Each path is a zip, an unpacked archive, or a folder or a zip of those. An archive given twice comes once."""
+    seen = set()
     for path in map(Path, paths):
-        if not path.exists():
-            raise UsageError(f"{path}: no such file or folder.")
-        if path.is_file() or _is_unpacked(path):
-            found.append(path)
-        elif inside := [item for item in sorted(path.iterdir()) if item.suffix == ".zip" or _is_unpacked(item)]:
-            found += [item for item in inside if not _stands_beside_whole(item)]
-        else:
-            raise UsageError(f"{path} holds no zips and no {index.MANIFEST}. Write some with `opzip generate`.")
-    return list({path.resolve(): path for path in found}.values())
+        for folder in _archives_in(open_folder(path)):
+            if (real := os.path.realpath(folder.path)) not in seen:
+                seen.add(real)
+                yield Archive(folder.path, folder)
 
 
-def _stands_beside_whole(path: Path) -> bool:
-    name = path.name.removesuffix(index.PARTIAL_SUFFIX)
-    return name != path.name and path.with_name(f"{name}.zip").exists()
+def _archives_in(folder: Folder) -> Iterator[Folder]:
+    if _is_archive(folder):
+        yield folder
+    elif isinstance(folder, ZipFolder):
+        for name in _names_in_zip(folder):
+            yield from _archives_in(folder.enter(name))
+    else:
+        items = [item for item in sorted(folder.path.iterdir()) if not is_litter(item.name)]
+        if not (inside := [item for item in items if item.suffix == ".zip" or _is_archive(DiskFolder(item))]):
+            raise UsageError(f"{folder.path} holds no zips and no {index.MANIFEST}. Write some with `opzip generate`.")
+        for item in inside:
+            yield from _archives_in(open_folder(item))
 
 
-def _is_unpacked(path: Path) -> bool:
-    return (path / index.MANIFEST).is_file() or (path / index.INDEX).is_file()
+def _names_in_zip(folder: ZipFolder) -> list[str]:
+    """Its zips and unpacked archives, in any of its folders."""
+    names = folder.names()
+    unpacked = {parent for parent, name in map(posixpath.split, names) if name in (index.MANIFEST, index.INDEX)}
+    if not (found := sorted([*unpacked, *(name for name in names if name.endswith(".zip"))])):
+        raise UsageError(f"{folder.path} is not a test archive: it has no {index.MANIFEST}.")
+    return found
+
+
+def _is_archive(folder: Folder) -> bool:
+    return folder.has(index.MANIFEST) or folder.has(index.INDEX)
 
 
 @functools.lru_cache(maxsize=2)
@@ -63,53 +79,15 @@ def open_archive(path: Path) -> "Archive":
 class Archive:
     """Every fault in the file is raised as a UsageError that names it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, folder: Folder | None = None) -> None:
         self.path = path
-        self._root = os.path.join(path.resolve(), "")
-        try:
-            self._zip = None if path.is_dir() else zipfile.ZipFile(path)
-        except _DAMAGE as error:
-            raise UsageError(f"{path} is not a zip, or is cut short ({error}). Fetch or generate it again.") from None
-
-    def close(self) -> None:
-        if self._zip:
-            self._zip.close()
+        self._folder = folder or open_folder(path)
 
     def has(self, name: str) -> bool:
-        return name in self._zip.NameToInfo if self._zip else (self.path / name).is_file()
-
-    def check_members(self, positions: Iterable[int]) -> None:
-        """Refuses now what `load` would refuse for being missing or too large."""
-        for position in positions:
-            stem = self.header["cases"][position]["stem"] if self.header else self._manifest[position].stem
-            self._size(stem + index.MODEL_SUFFIX)
-            self._size(stem + index.VALUES_SUFFIX)
-
-    def _size(self, name: str) -> int:
-        try:
-            if self._zip:
-                size = self._zip.getinfo(name).file_size
-            elif not os.path.realpath(path := os.path.join(self._root, name)).startswith(self._root):
-                raise UsageError(f"{self.path}: the member {name} lies outside the archive.")
-            elif os.path.isfile(path):
-                size = os.path.getsize(path)
-            else:
-                raise KeyError(name)
-        except (KeyError, ValueError):
-            raise UsageError(
-                f"{self.path}: the member {name} is missing. Fetch or generate the archive again."
-            ) from None
-        if size > MEMBER_LIMIT:
-            raise UsageError(f"{self.path}: the member {name} has {size:,} bytes, over the limit of 1 GB.")
-        return size
+        return self._folder.has(name)
 
     def member(self, name: str) -> bytes:
-        size = self._size(name)
-        try:
-            with self._zip.open(name) if self._zip else (self.path / name).open("rb") as file:
-                return file.read(size + 1)  # bounded, since a zip can understate a size
-        except _DAMAGE as error:
-            raise UsageError(f"{self.path}: the member {name} is damaged ({error}).") from None
+        return self._folder.read(name)
 
     @functools.cached_property
     def header(self) -> dict[str, Any] | None:
@@ -125,23 +103,24 @@ class Archive:
                 )
         return header
 
+    def piece(self) -> Piece:
+        with self._parsing(index.INDEX):
+            return Piece.of(self.path, self.header or {})
+
     def cases(self, *, disputed: bool = False) -> list[CaseInfo]:
         """In the archive's order. Disputed cases are left out unless asked for."""
-        return [self.case(position) for position in self.labels(disputed=disputed)]
+        infos = map(self.case, range(len(self.entries())))
+        return [info for info in infos if disputed or info.confirmation != "disputed"]
 
-    def labels(self, *, disputed: bool = False) -> dict[int, str]:
-        """The labels of `cases`, by their position for `case`. Much quicker than building every record."""
+    def entries(self) -> list[dict[str, Any]]:
+        """Each case's fields as the index has them, or just its label. Much quicker than building every record."""
         if self.header is None:
-            return {position: info.label for position, info in enumerate(self._manifest)}
+            return [{"label": info.label} for info in self._manifest]
         with self._parsing(index.INDEX):
-            cases = self.header["cases"]
-            if not all(isinstance(fields["label"], str) and isinstance(fields["stem"], str) for fields in cases):
+            entries: list[dict[str, Any]] = self.header["cases"]
+            if not all(isinstance(fields["label"], str) and isinstance(fields["stem"], str) for fields in entries):
                 raise ValueError("a label or a stem is not text")
-            return {
-                position: fields["label"]
-                for position, fields in enumerate(cases)
-                if disputed or fields.get("confirmation") != "disputed"
-            }
+        return entries
 
     def case(self, position: int) -> CaseInfo:
         if self.header is None:
@@ -199,7 +178,7 @@ class Archive:
     def _parsing(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, KeyError, TypeError, IndexError, OverflowError) as error:
+        except (ValueError, KeyError, TypeError, IndexError, OverflowError, AttributeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise UsageError(f"{self.path}: cannot read {name}: {cause}.") from None
 

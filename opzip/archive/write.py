@@ -11,9 +11,9 @@ import orjson
 from isal import isal_zlib
 
 from opzip.archive import index
+from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import CaseInfo, Confirmation, Invocation
 from opzip.archive.layouts import format_layouts, suits_upstream_reader
-from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
 
 

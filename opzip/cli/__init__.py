@@ -4,6 +4,7 @@ A subcommand's docstring is its help, and it imports its work inside `main`, so 
 """
 
 import importlib
+import io
 import signal
 import sys
 import textwrap
@@ -29,7 +30,11 @@ _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 0 for success, 1 for a failed run, and 2 for bad usage or input."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that results are written, and temporary files removed
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # runtimes print anything, and a file's name need not be UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:

@@ -1,12 +1,17 @@
-"""Flags that several commands share."""
+"""Flags and messages that several commands share."""
 
 import os
 import re
+import sys
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from opzip.errors import UsageError
 from opzip.workers.shards import Shard
+
+if TYPE_CHECKING:
+    from opzip.archive.selection import Selection
 
 
 def define_jobs(values: flags.FlagValues) -> None:
@@ -47,3 +52,23 @@ def shard(values: flags.FlagValues) -> Shard | None:
 def define_scheduler(values: flags.FlagValues) -> None:
     text = "The address of a Dask scheduler whose workers do the work (needs the extra `dask`)."
     flags.DEFINE_string("scheduler", None, text, flag_values=values)
+
+
+def say_what_is_missing(selection: "Selection") -> None:
+    """For a command that has no results to carry this."""
+    from opzip.archive.pieces import missing_shards
+    from opzip.report.terminal import listing, printable
+
+    say_what_is_passed_over(selection)
+    lines = [f"{path} is partial: {why}" for path, why in selection.partial_archives().items()]
+    for line in listing([f"The archives lack {part}" for part in missing_shards(selection.pieces())]) + listing(lines):
+        print(printable(f"opzip: {line}."), file=sys.stderr)
+
+
+def say_what_is_passed_over(selection: "Selection") -> None:
+    from opzip.report.terminal import printable
+
+    if paths := selection.passed_over:
+        others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        text = f"opzip: Passed over {paths[0]}{others}, since a fuller form of the same zip stands beside it."
+        print(printable(text), file=sys.stderr)

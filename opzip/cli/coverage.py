@@ -29,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
     import orjson
 
-    from opzip.archive.read import find_archives
+    from opzip.archive.selection import Criteria, select
     from opzip.coverage import summary
     from opzip.coverage.registered import registered_operators
     from opzip.coverage.required import read_required
@@ -40,13 +40,17 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
 
     if not arguments:
         raise UsageError(f"Name a zip or a folder of zips. Usage: {USAGE}")
-    archives, pattern = find_archives(arguments), common.label_filter(values)
+    selection = select(arguments, Criteria(common.label_filter(values)))
+    selection.require_cases()
+    common.say_what_is_missing(selection)
     required = {path: read_required(Path(path)) for path in values.require}
-    if values.json and Path(values.json).resolve() in {Path(path).resolve() for path in (*archives, *required)}:
+    if values.json and Path(values.json).resolve() in {
+        Path(path).resolve() for path in (*selection.files(), *required)
+    }:
         raise UsageError(f"--json {values.json} is one of the inputs. Choose another name.")
     with_faults = values.faults or any(kind == "faults" for lines in required.values() for kind, _ in lines)
     with Pool(values.jobs, preload=["opzip.coverage.trials"]) as pool:
-        found = survey(pool, archives, pattern)
+        found = survey(pool, selection)
         outcomes = play_faults(pool, found.candidates, values.timeout) if with_faults else None
     findings = summary.summarize(found, registered_operators(), outcomes)
     if values.json:

@@ -21,7 +21,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if len(arguments) != 2:
         raise UsageError(f"Name two zips or two folders of zips: {USAGE}")
 
-    from opzip.archive.diff import HARMLESS, KINDS, diff_archives
+    from opzip.archive.diff import HARMLESS, KINDS, bare_label, diff_archives
+    from opzip.archive.selection import Criteria, select
     from opzip.report.terminal import printable
     from opzip.tolerance.modes import tolerance_for
 
@@ -32,7 +33,14 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     cases: Counter[str] = Counter()
     old, new = arguments
     gc.set_threshold(100_000)  # or it walks both sides' indexes again and again
-    for info, changes in diff_archives(old, new, tolerance_for, common.label_filter(values)):
+    before, after = (select([path], Criteria(disputed=True)) for path in arguments)
+    common.say_what_is_missing(before)
+    common.say_what_is_missing(after)
+    only = None
+    if labels := common.label_filter(values):  # labels differ in their folders, so a match on either side counts
+        matches = (select([path], Criteria(labels, disputed=True)) for path in arguments)
+        only = {bare_label(case.label) for side in matches for case in side.cases}
+    for info, changes in diff_archives(before, after, tolerance_for, only):
         kinds = {change.kind for change in changes}
         verdict = "changed" if kinds - HARMLESS else "equivalent" if kinds else "identical"
         if kinds & {"added", "removed"}:

@@ -29,22 +29,24 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
-    from opzip.archive.read import find_archives
+    from opzip.archive.selection import Criteria, select
     from opzip.export.folder import filling
-    from opzip.export.selection import Selection
+    from opzip.export.selection import Exported
 
     if not arguments or not values.format or not values.output:
         raise UsageError(f"Name the zips, --format and --output. Usage: {USAGE}")
     writer = importlib.import_module(f"opzip.export.{values.format}")
     limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
-    selection = Selection(find_archives(arguments), common.label_filter(values), writer.obstacle, *limits)
+    selection = select(arguments, Criteria(common.label_filter(values)))
+    common.say_what_is_missing(selection)
+    exported = Exported(selection, writer.obstacle, *limits)
     with filling(Path(values.output)) as draft:
-        writer.write(selection, draft)
-        skips = [f"skipped {count}: {reason}" for reason, count in selection.skipped.most_common() if count]
-        if not selection.count:
+        writer.write(exported, draft)
+        skips = [f"skipped {count}: {reason}" for reason, count in exported.skipped.most_common() if count]
+        if not exported.count:
             raise UsageError(f"No case to export: {'; '.join(skips) or 'none matches --filter'}.")
     print(
-        f"exported {selection.count} to {values.output}: {selection.size:,} bytes of models and tensors",
+        f"exported {exported.count} to {values.output}: {exported.size:,} bytes of models and tensors",
         *skips,
         sep="\n",
     )

@@ -62,7 +62,7 @@ def require_tensorflow(command: str) -> None:
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
     require_tensorflow("generate")
 
-    from opzip.generate import driver, planning, summary
+    from opzip.generate import destinations, driver, planning, summary
     from opzip.generate.job import PRELOAD, Job
     from opzip.workers.cluster import open_pool
 
@@ -85,12 +85,13 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         catalogue = planning.find_sets(pool, job)
         if names:
             planning.check_names(names, catalogue)
+        zips = {values.zip_to_output: names} if names else {f"{name}.zip": [name] for name in catalogue.summaries}
+        request = driver.Request(folder, zips, bool(values.test_sets), label_filter, shard, values.timeout)
+        destinations.check_replaceable(request, with_index=values.all)
         plans = planning.plan_sets(pool, job, names or list(catalogue.summaries))
         for name in names:
             if plans[name].error:
                 raise UsageError(f"The set {name}: {plans[name].error}")
-        zips = {values.zip_to_output: names} if names else {f"{name}.zip": [name] for name in plans}
-        request = driver.Request(folder, zips, bool(values.test_sets), label_filter, shard, values.timeout)
         written = list(driver.generate(pool, planning.choose_route(pool, job), request, plans))
     if values.all:
         summary.write_folder_index(request, written, catalogue.summaries)

@@ -20,7 +20,9 @@ def define_flags(values: flags.FlagValues) -> None:
     for name, text in _FILES.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
     flags.DEFINE_multi_string("baseline", [], "The results of an earlier run to compare with", flag_values=values)
-    flags.DEFINE_boolean("partial", False, "Go on although some shards are missing.", flag_values=values)
+    flags.DEFINE_boolean(
+        "partial", False, "Go on although shards are missing, or a run is incomplete.", flag_values=values
+    )
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -28,12 +30,10 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(f"Name a file that `opzip run --json` wrote: {USAGE}")
 
     from opzip.report.changes import compare_runs, format_comparison
-    from opzip.report.html import write_html
-    from opzip.report.junit import write_junit
+    from opzip.report.files import writers
     from opzip.report.merge import read_merged
     from opzip.report.terminal import printable, summary
-    from opzip.run.outputs import check_destinations
-    from opzip.run.results import write_results
+    from opzip.run.outputs import check_destinations, write_each
 
     results, baseline = [Path(name) for name in arguments], [Path(name) for name in values.baseline]
     files = {name: Path(text) for name in _FILES if (text := values[name].value) is not None}
@@ -45,15 +45,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     gc.set_threshold(1_000_000)  # or it walks all the results again and again
     run = read_merged(results, partial=values.partial)
     comparison = compare_runs(read_merged(baseline, partial=values.partial), run) if baseline else None
-    if "json" in files:
-        write_results(files["json"], run)
-    if "junit" in files:
-        write_junit(files["junit"], run)
-    if "html" in files:
-        write_html(files["html"], run, comparison)
+    write_each(writers(run, files, comparison))
     print(summary(run))
-    if run.shard:
-        print(printable(f"This is part of a run. Shards included: {run.shard}."))
     if comparison is None:
         return 0
     print(printable(format_comparison(comparison)))

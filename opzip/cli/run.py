@@ -1,8 +1,10 @@
 """Runs archives on runtimes and gives each case a verdict: pass, wrong, unsupported, not_delegated, error, crash or
-timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the known failures, or if none passes."""
+timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the known failures, or if a runtime
+passes none. A run that is cut short still writes its results, marked as incomplete."""
 
-import sys
-from collections.abc import Iterable
+import contextlib
+import signal
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +15,7 @@ from opzip.cli import common
 from opzip.errors import UsageError
 
 if TYPE_CHECKING:
+    from opzip.archive.selection import Selection
     from opzip.run.known_failures import KnownFailures
     from opzip.run.results import Result, Run
 
@@ -21,7 +24,7 @@ _FILES = {
     "json": "Write every result to this file, for `opzip report` and other tools.",
     "junit": "Write the results to this file as JUnit XML.",
     "html": "Write a self-contained report to this file.",
-    "write_known_failures": "Add every case that does not pass to this file, and drop its lines that now pass.",
+    "write_known_failures": "Add every case that does not pass to this file, and drop the lines that no longer hold.",
 }
 _SHOWN_PER_RUNTIME = 25
 
@@ -64,14 +67,13 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if not arguments:
         raise UsageError(f"Name a zip or a folder of zips: {USAGE}")
 
-    from opzip.report.terminal import summary
-    from opzip.run.driver import Driver, select_cases
+    from opzip.archive.selection import Criteria, select
+    from opzip.files import as_text
+    from opzip.run.driver import Driver
     from opzip.run.known_failures import KnownFailures
     from opzip.run.outputs import check_destinations
     from opzip.run.results import Run
     from opzip.runtimes.registry import flags_of, select_runtimes
-
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # runtimes print anything
 
     specs = select_runtimes(
         values.runtime,
@@ -82,32 +84,93 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         timeout=values.timeout,
     )
     known = None if values.known_failures is None else KnownFailures.read(Path(values.known_failures))
-    cases = select_cases(arguments, common.label_filter(values), common.shard(values), disputed=values.disputed)
+    selection = select(arguments, Criteria(common.label_filter(values), values.disputed, common.shard(values)))
+    selection.require_cases()
+    common.say_what_is_passed_over(selection)
     files = {name: Path(str(values[name].value)) for name in _FILES if values[name].value is not None}
-    check_destinations(files, {path for path, _ in cases}, known.path if known else None)
+    check_destinations(files, selection.files(), known.path if known else None)
     updated = KnownFailures.read_or_start(files["write_known_failures"]) if "write_known_failures" in files else None
 
     driver = Driver(specs, values.jobs, values.scheduler)
     judging = [values[name].serialize() for name in ("tolerance", "timeout", "disputed") if values[name].present]
-    rerun_flags = {spec.name: flags_of(spec) + judging for spec in specs}
+    rerun_flags = {as_text(spec.name): list(map(as_text, flags_of(spec) + judging)) for spec in specs}
     run = Run([], driver.versions(), values.tolerance, values.shard, values.strict or bool(known), rerun_flags)
-    verbose = values.verbose or len(cases) == 1
-    hidden = _collect(run, driver.results(cases, values.tolerance), len(cases) * len(specs), known, verbose)
-    _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
+    _note_what_is_left_out(run, selection, values.filter)
+    cases = selection.cases
+    total, verbose = len(cases) * len(specs), values.verbose or len(cases) == 1
+    try:
+        with contextlib.closing(driver.results(cases, values.tolerance)) as results:
+            hidden = _collect(run, results, total, known, verbose)
+        _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
+        if hidden:
+            print(f"... and {hidden} more failures. See them all with --verbose, --html or --json.")
+        if known and not (run.shard or run.pieces or run.left_out) and all(item.judged for item in run.results):
+            _note_unused(run, known)
+    except BaseException as error:
+        if len(run.results) < total:
+            stop = f"It stopped after {len(run.results)} of {total} cases: {_cause(error)}."
+            run.incomplete.append(as_text(stop))
+        raise
+    finally:
+        _conclude(run, files, updated)
+    if any(result.unreadable for result in run.results):
+        raise UsageError(f"{next(item for item in run.results if item.unreadable).message} The run is incomplete.")
+    if (no_pass := run.runtimes_with_no_pass()) and not verbose:
+        print("--verbose shows why.")
+    return int(bool(no_pass) or any(map(run.fails, run.results)))
 
-    _write(run, files)
-    if hidden:
-        print(f"... and {hidden} more failures. See them all with --verbose, --html or --json.")
-    if known and not values.filter and not values.shard:
-        _note_unused(run, known)
-    if updated:
-        added, removed = updated.update(run.results)
-        print(f"{updated.path}: {added} lines added, {removed} removed")
-    print(summary(run))
-    if not any(result.status == "pass" for result in run.results):
-        print("No case passed." + ("" if verbose else " --verbose shows why."))
-        return 1
-    return int(any(map(run.fails, run.results)))
+
+def _note_what_is_left_out(run: "Run", selection: "Selection", label_filter: str | None) -> None:
+    from opzip.files import as_text
+
+    if pieces := [replace(piece, whole=as_text(piece.whole)) for piece in selection.pieces()]:
+        run.pieces.update(dict.fromkeys(run.runtimes, pieces))
+    if label_filter:
+        run.left_out.append(as_text(f"Only the labels that match {label_filter} were run."))
+    run.left_out.extend(as_text(f"{path} is partial: {why}.") for path, why in selection.partial_archives().items())
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return "interrupted"
+    return str(error).rstrip(".") if isinstance(error, UsageError) else repr(error)
+
+
+def _conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None") -> None:
+    """Writes what is known, however the run ended. Files come first, since nobody may be reading the terminal."""
+    from opzip.report.files import writers
+    from opzip.report.terminal import printable, summary
+    from opzip.run.outputs import write_each
+
+    for marker, what in (
+        ("unreadable", "could not be read"),
+        ("unstarted", "found a runtime that did not start again"),
+    ):
+        if lost := [result for result in run.results if getattr(result, marker)]:
+            run.incomplete.append(f"{len(lost)} of its cases {what}: {lost[0].message.rstrip('.')}.")
+    lines = []
+
+    def update_known_failures() -> None:
+        if updated:
+            added, removed = updated.update(run.results, complete=not run.incomplete)
+            lines.append(printable(f"{updated.path}: {added} lines added, {removed} removed"))
+
+    try:
+        with _uninterrupted():
+            write_each([*writers(run, files), update_known_failures])
+    finally:
+        print(*lines, summary(run), sep="\n")
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not discard what the first one is saving."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownFailures | None", verbose: bool) -> int:
@@ -138,25 +201,11 @@ def _mark_unrepeatable(run: "Run", positions: list[int]) -> None:
         print(printable(f"crash on {result.runtime}: {result.label}: {remark}"))
 
 
-def _write(run: "Run", files: dict[str, Path]) -> None:
-    if "json" in files:
-        from opzip.run.results import write_results
-
-        write_results(files["json"], run)
-    if "junit" in files:
-        from opzip.report.junit import write_junit
-
-        write_junit(files["junit"], run)
-    if "html" in files:
-        from opzip.report.html import write_html
-
-        write_html(files["html"], run)
-
-
 def _note_unused(run: "Run", known: "KnownFailures") -> None:
     from opzip.report.terminal import listing, printable
 
-    used = set(map(known.match, run.results))
-    unused = [entry for entry in known.entries if entry not in used and entry.runtime in (None, *run.runtimes)]
+    used = {(entry.line, entry.runtime) for entry in map(known.match, run.results) if entry}
+    in_play = {(entry.line, entry.runtime): entry for entry in known.entries if entry.runtime in (None, *run.runtimes)}
+    unused = [entry for key, entry in in_play.items() if key not in used]
     for line in listing([f"{known.path}:{entry.line}: no case used {entry.pattern}" for entry in unused]):
         print(printable(line))

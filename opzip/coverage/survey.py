@@ -2,13 +2,13 @@
 
 import collections
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opzip.archive.index import CaseInfo
-from opzip.archive.read import Archive, open_archive
+from opzip.archive.read import open_archive
+from opzip.archive.selection import DISPUTED, Selection
 from opzip.coverage.faults import Fault, faults_of
 from opzip.errors import UsageError
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
@@ -48,20 +48,14 @@ class Survey:
     candidates: dict[Fault, list[Candidate]] = field(default_factory=lambda: collections.defaultdict(list))
 
 
-def survey(pool: Pool, archives: Sequence[Path], pattern: re.Pattern[str] | None) -> Survey:
-    found = Survey()
-
-    def tasks() -> Iterator[Task]:
-        for path in archives:
-            archive = Archive(path)
-            chosen = [info for info in archive.cases(disputed=True) if not pattern or pattern.search(info.label)]
-            archive.close()
-            counted = [info for info in chosen if info.confirmation != "disputed"]
-            found.disputed += len(chosen) - len(counted)
-            for start in range(0, len(counted), _CASES_PER_TASK):
-                yield Task(_read_models, path, counted[start : start + _CASES_PER_TASK], _SECONDS_PER_MODEL)
-
-    for task, info, result in pool.run(tasks()):
+def survey(pool: Pool, selection: Selection) -> Survey:
+    found = Survey(disputed=selection.left_out[DISPUTED])
+    tasks = (
+        Task(_read_models, path, infos[start : start + _CASES_PER_TASK], _SECONDS_PER_MODEL)
+        for path, infos in selection.infos()
+        for start in range(0, len(infos), _CASES_PER_TASK)
+    )
+    for task, info, result in pool.run(tasks):
         if isinstance(result, Lost):
             raise UsageError(f"{task.context}: cannot read the model of {info.label}: {result.message}.")
         uses, elements = result
@@ -70,8 +64,6 @@ def survey(pool: Pool, archives: Sequence[Path], pattern: re.Pattern[str] | None
         candidate = Candidate(task.context, info, elements)
         for fault in {fault for use in uses for fault in use.faults}:
             found.candidates[fault].append(candidate)
-    if not found.cases:
-        raise UsageError("No case matches --filter." if pattern else "The archives hold no undisputed case.")
     return found
 
 

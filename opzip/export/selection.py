@@ -1,14 +1,14 @@
-"""Chooses the cases to export, and counts those left out by reason."""
+"""Narrows a selection to what the format and the budgets can hold, and counts those left out by reason."""
 
 import collections
 import hashlib
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opzip.archive.index import Case, CaseInfo
-from opzip.archive.read import Archive, open_archive
+from opzip.archive.read import open_archive
+from opzip.archive.selection import DISPUTED, Selection
 from opzip.export.names import safe_name
 from opzip.progress import Progress
 from opzip.tensors import to_raw
@@ -23,9 +23,8 @@ class Chosen:
 
 
 @dataclass
-class Selection:
-    archives: Sequence[Path]
-    pattern: re.Pattern[str] | None
+class Exported:
+    selection: Selection
     obstacle: Callable[[Case], str | None]  # why the format cannot hold a case
     max_case_bytes: int | None = None
     max_bytes: int | None = None
@@ -35,7 +34,9 @@ class Selection:
 
     def __iter__(self) -> Iterator[Chosen]:
         """Set by set. Only one case is in memory at a time."""
-        listed = self._listed()
+        self.skipped[DISPUTED] = self.selection.left_out[DISPUTED]
+        listed = [(path, info) for path, infos in self.selection.infos() for info in infos]
+        listed.sort(key=lambda item: item[1].set_name)
         if self.max_bytes is None:
             chosen = (item for _, item in self._eligible(listed))
         else:
@@ -47,20 +48,6 @@ class Selection:
             self.count += 1
             self.size += item.size
             yield item
-
-    def _listed(self) -> list[tuple[Path, CaseInfo]]:
-        listed = []
-        for path in self.archives:
-            archive = Archive(path)
-            for info in archive.cases(disputed=True):
-                if self.pattern and not self.pattern.search(info.label):
-                    continue
-                if info.confirmation == "disputed":
-                    self.skipped["disputed"] += 1
-                else:
-                    listed.append((path, info))
-            archive.close()
-        return sorted(listed, key=lambda item: item[1].set_name)
 
     def _eligible(self, listed: list[tuple[Path, CaseInfo]]) -> Iterator[tuple[int, Chosen]]:
         seen: dict[str, set[bytes]] = collections.defaultdict(set)  # archives can share a label, with other contents

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opzip.archive.index import PARTIAL_SUFFIX
+from opzip.archive.pieces import shard_name
 from opzip.archive.read import Archive
 from opzip.archive.write import ArchiveWriter
 from opzip.errors import UsageError
@@ -51,6 +52,7 @@ def generate(pool: Pool, job: Job, request: Request, plans: Mapping[str, SetPlan
         points = [point for point in points if request.filter.search(point.label)]
     if not points and not any(plan.error for plan in plans.values()):
         raise UsageError("No grid point matches --filter." if request.filter else "These flags leave no grid point.")
+    splits = _splits(request, points)
     if request.shard:
         points = list(request.shard.select(points))
     chosen = {name: list(group) for name, group in itertools.groupby(points, lambda point: point.set_name)}
@@ -59,7 +61,24 @@ def generate(pool: Pool, job: Job, request: Request, plans: Mapping[str, SetPlan
         for file_name, names in request.zips.items():
             counts = {name: len(chosen.get(name, ())) for name in names if name in chosen or plans[name].error}
             if counts:
-                yield writer.write(file_name, counts)
+                yield writer.write(file_name, counts, splits.get(file_name))
+
+
+def _splits(request: Request, points: Sequence[Point]) -> dict[str, dict[str, Any]]:
+    """For each zip of a sharded run, what lets a reader tell a missing shard from one that had nothing to write."""
+    if not request.shard:
+        return {}
+    count = request.shard.count
+    filled = min(count, len(points))
+    sets = {n: {point.set_name for point in Shard(n, count).select(points)} for n in range(1, filled + 1)}
+    return {
+        file_name: {
+            "whole": file_name.removesuffix(".zip"),
+            "holders": [number for number, held in sets.items() if not held.isdisjoint(names)],
+            "filled": filled,
+        }
+        for file_name, names in request.zips.items()
+    }
 
 
 def _outcomes(
@@ -94,7 +113,7 @@ class _Writer:
         narrowing_flags = ("make_edgetpu_tests", "make_tf_ptq_tests", "hlo_aware_conversion")
         self._whole = not (request.filter or request.shard or any(job.flags.get(flag) for flag in narrowing_flags))
 
-    def write(self, file_name: str, counts: Mapping[str, int]) -> WrittenZip:
+    def write(self, file_name: str, counts: Mapping[str, int], split: dict[str, Any] | None) -> WrittenZip:
         path = self._request.folder / shard_name(file_name, self._request.shard)
         tallies = [Tally(name, self._plans[name], self._job, self._whole, self._digests) for name in counts]
         if not any(counts.values()):  # nothing could be planned, so there is nothing to put in a zip
@@ -109,7 +128,7 @@ class _Writer:
                 report = f"report_{tally.name}.html" if self._request.report_per_set else "report.html"
                 archive.add_text(report, render("set_report.html.jinja", tally=tally))
             partial = self._why_partial(tallies)
-            archive.finish(self._header(tallies, partial))
+            archive.finish(self._header(tallies, partial) | ({"shards": split} if split else {}))
             if partial and _is_whole_archive(path):
                 path = path.with_suffix(PARTIAL_SUFFIX)
         return WrittenZip(path, tallies, partial)
@@ -136,20 +155,12 @@ class _Writer:
         }
 
 
-def shard_name(file_name: str, shard: Shard | None) -> str:
-    """Shards may share a folder, so each has names of its own."""
-    name = Path(file_name)
-    return f"{name.stem}.shard-{shard.number}-of-{shard.count}{name.suffix}" if shard else file_name
-
-
 def _is_whole_archive(path: Path) -> bool:
     """True also for a file that cannot be read, which is nothing that a partial archive should replace."""
     if not path.exists():
         return False
     try:
-        archive = Archive(path)
-        header = archive.header
-        archive.close()
+        header = Archive(path).header
     except UsageError:
         return True
     return header is None or not header.get("partial")

@@ -5,8 +5,9 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from opzip.archive.index import PARTIAL_SUFFIX
+from opzip.archive.pieces import shard_name
 from opzip.files import write_whole
-from opzip.generate.driver import Request, WrittenZip, shard_name
+from opzip.generate.driver import Request, WrittenZip
 from opzip.generate.pages import render
 from opzip.versions import tool_versions
 

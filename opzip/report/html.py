@@ -15,6 +15,7 @@ from opzip.archive.diff import bare_label
 from opzip.files import write_whole
 from opzip.report.changes import KINDS, CaseKey, Comparison, keyed
 from opzip.report.patterns import find_patterns
+from opzip.report.terminal import notices
 from opzip.run.results import FAILING, STATUSES, Result, Run, rerun_command
 
 _LARGEST_PLAIN_DATA = 1 << 20
@@ -35,6 +36,7 @@ def write_html(path: Path, run: Run, comparison: Comparison | None = None) -> No
     page = templates.get_template("report.html.jinja").render(
         run=run,
         comparison=comparison,
+        notices=notices(run),
         counts=Counter((result.runtime, result.status) for result in run.results),
         statuses=STATUSES,
         version=__version__,

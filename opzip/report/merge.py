@@ -6,24 +6,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from opzip.archive.pieces import Piece, absent_shards, missing_shards
 from opzip.errors import UsageError
 from opzip.run.results import FAILING, Result, Run, read_results
 
-_MOST_NAMED = 8
 _Part = tuple[Path, Run]
 
 
 def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
-    """Refuses results that overlap or do not belong together, and missing shards unless `partial`."""
+    """Refuses results that overlap or do not belong together, and those with gaps unless `partial`."""
     parts = [(path, read_results(path)) for path in paths]
     _check_overlap(parts)
+    for path, run in parts:
+        if run.incomplete and not partial:
+            raise UsageError(f"The run in {path} is incomplete. {run.incomplete[0]} Run it again, or pass --partial.")
     runtimes = {name: version for _, run in parts for name, version in run.runtimes.items()}
-    tolerances, shards = {}, set()
+    tolerances, shards, pieces = {}, set(), {}
     for runtime in runtimes:
         own = [(path, run) for path, run in parts if runtime in run.runtimes]
         _check_alike(runtime, own)
         tolerances[runtime] = own[0][1].tolerance
         shards.add(_incomplete_shards(runtime, own, partial))
+        if at_hand := _incomplete_pieces(runtime, own, partial):
+            pieces[runtime] = at_hand
     strict = any(run.strict for _, run in parts)
     order = {runtime: place for place, runtime in enumerate(runtimes)}
     results = [result for _, run in parts for result in _results_under(strict, run)]
@@ -39,6 +44,9 @@ def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
         shard="some" if len(shards) > 1 else next(iter(shards), None),
         strict=strict,
         rerun_flags={name: flags for _, run in parts for name, flags in run.rerun_flags.items()},
+        pieces=pieces,
+        left_out=list(dict.fromkeys(line for _, run in parts for line in run.left_out)),
+        incomplete=[reason for _, run in parts for reason in run.incomplete],
     )
 
 
@@ -105,10 +113,16 @@ def _incomplete_shards(runtime: str, parts: Sequence[_Part], partial: bool) -> s
     return ",".join(at_hand) or None
 
 
+def _incomplete_pieces(runtime: str, parts: Sequence[_Part], partial: bool) -> list[Piece]:
+    """The pieces at hand of archives that lack some."""
+    pieces = list(dict.fromkeys(piece for _, run in parts for piece in run.pieces.get(runtime, ())))
+    missing = missing_shards(pieces)
+    if missing and not partial:
+        raise UsageError(f"The results of {runtime} lack {missing[0]}. Give every shard's results, or pass --partial.")
+    return pieces if missing else []
+
+
 def _shard_fault(runtime: str, count: int, times: Counter[int]) -> str:
     if len(times) == count:
         return f"The results of {runtime} hold shard {times.most_common(1)[0][0]}/{count} more often than the others."
-    candidates = range(1, min(count, len(times) + _MOST_NAMED) + 1)
-    missing = [f"{number}/{count}" for number in candidates if number not in times]
-    more = count - len(times) - len(missing)
-    return f"The results of {runtime} lack shard {', '.join(missing)}{f' and {more} more' if more > 0 else ''}."
+    return f"The results of {runtime} lack shard {absent_shards(times, count)}."

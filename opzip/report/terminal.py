@@ -4,7 +4,9 @@ import collections
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 
+from opzip.archive.pieces import missing_shards
 from opzip.run.results import STATUSES, Result, Run, rerun_command
 
 _LOG_LINES = 8
@@ -36,7 +38,7 @@ def describe(run: Run, result: Result) -> str:
 
 
 def summary(run: Run) -> str:
-    """The unexpected passes, then a line for each runtime."""
+    """The unexpected passes, a line for each runtime, and what these totals do not cover."""
     passes = [result for result in run.results if result.status == "pass" and result.known is not None]
     lines = listing([f"unexpected pass on {item.runtime}: {item.label}  # {item.known}" for item in passes])
     counts = collections.Counter((result.runtime, result.status) for result in run.results)
@@ -48,7 +50,21 @@ def summary(run: Run) -> str:
         notes = [f"{known[name, False]} known"] if known[name, False] else []
         notes += [f"{known[name, True]} unexpected among the passes"] if known[name, True] else []
         lines.append(f"{name}{version and f' ({version})'}: {'; '.join([', '.join(tally), *notes])}")
-    return printable("\n".join(lines))
+    return printable("\n".join(lines + notices(run)))
+
+
+def notices(run: Run) -> list[str]:
+    """What a reader of the totals must also know."""
+    lines = [f"The run is incomplete. {reason}" for reason in run.incomplete]
+    if run.shard:
+        lines.append(f"This is part of a run. Shards included: {run.shard}.")
+    missing: dict[str, list[str]] = collections.defaultdict(list)
+    for runtime, pieces in run.pieces.items():
+        # The line above tells of the run's own shards.
+        for part in missing_shards([replace(piece, run_shard=None) for piece in pieces] if run.shard else pieces):
+            missing[part].append(runtime)
+    lines += listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
+    return lines + listing(run.left_out) + [f"No case passed on {name}." for name in run.runtimes_with_no_pass()]
 
 
 def listing(lines: Sequence[str]) -> list[str]:

@@ -1,41 +1,23 @@
 """Hands the cases to workers, runtime after runtime."""
 
+import contextlib
 import itertools
-import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 
-from opzip.archive.read import Archive, find_archives, open_archive
+from opzip.archive.read import open_archive
+from opzip.archive.selection import Selected
 from opzip.errors import UsageError
+from opzip.files import as_text
 from opzip.run import judge
 from opzip.run.results import Result, Run
 from opzip.runtimes import RuntimeSpec
 from opzip.workers.cluster import open_pool
 from opzip.workers.pool import Lost, Pool, Task
-from opzip.workers.shards import Shard
-
-Selection = list[tuple[Path, int]]  # each case's archive, and its position there
 
 _CASES_PER_TASK = 128  # a crash repeats the cases before it in its task, so larger is not better
 _PATIENCE = 0.25
 _CRASHES_REPEATED = 100  # for each runtime
-
-
-def select_cases(
-    paths: Sequence[str], pattern: re.Pattern[str] | None, shard: Shard | None, *, disputed: bool
-) -> Selection:
-    selected: Selection = []
-    for path in find_archives(paths):
-        archive = Archive(path)
-        labels = archive.labels(disputed=disputed)
-        positions = [position for position, label in labels.items() if not pattern or pattern.search(label)]
-        archive.check_members(positions)
-        archive.close()
-        selected += [(path, position) for position in positions]
-    if not selected:
-        cause = "No label matches --filter" if pattern else "The archives hold no case"
-        raise UsageError(f"{cause}.{'' if disputed else ' Disputed cases count only with --disputed.'}")
-    return list(shard.select(selected)) if shard else selected
 
 
 class Driver:
@@ -52,16 +34,17 @@ class Driver:
                 [(_, _, version)] = pool.run([Task(judge.report_versions, None, [spec], judge.SETUP_SECONDS)])
             if isinstance(version, Lost):
                 raise UsageError(f"The runtime {spec.name} did not start: {version.message}. {version.log}".strip())
-            versions[spec.name] = version
+            versions[as_text(spec.name)] = as_text(version)
         return versions
 
-    def results(self, cases: Selection, tolerance: str) -> Iterator[Result]:
+    def results(self, cases: Sequence[Selected], tolerance: str) -> Generator[Result, None, None]:
         for spec in self._specs:
             with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
-                for task, position, outcome in pool.run(_tasks(spec, cases, tolerance, pool.jobs)):
-                    yield _lost(task.context, position, outcome) if isinstance(outcome, Lost) else outcome
+                outcomes = pool.run(_tasks(spec, cases, tolerance, pool.jobs))
+                for case, (task, _, outcome) in zip(cases, outcomes, strict=True):
+                    yield _with_text_names(_result(task.context, case, outcome))
 
-    def unrepeatable_crashes(self, cases: Selection, run: Run) -> list[int]:
+    def unrepeatable_crashes(self, cases: Sequence[Selected], run: Run) -> list[int]:
         """The positions in the finished run of the crashes that do not happen when the case runs alone."""
         found = []
         for number, spec in enumerate(self._specs):
@@ -72,25 +55,63 @@ class Driver:
             with self._pool(1) as pool:
                 tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], run.tolerance, 1))
                 outcomes = zip(crashed, pool.run(tasks), strict=True)
-                found += [start + i for i, (_, _, outcome) in outcomes if not isinstance(outcome, Lost)]
+                found += [start + i for i, (_, _, outcome) in outcomes if _is_verdict(outcome)]
         return found
 
     def _pool(self, jobs: int) -> Pool:
-        preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
+        preload = dict.fromkeys([__name__, *(spec.module for spec in self._specs)])
         return open_pool(jobs, list(preload), self._scheduler)
 
 
-def _tasks(spec: RuntimeSpec, cases: Selection, tolerance: str, jobs: int) -> Iterator[Task]:
+def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], tolerance: str, jobs: int) -> Iterator[Task]:
     size = max(1, min(_CASES_PER_TASK, len(cases) // (2 * jobs)))
-    for path, group in itertools.groupby(cases, lambda case: case[0]):
-        job, positions = judge.Job(spec, path.absolute(), str(path), tolerance), [case[1] for case in group]
+    for path, group in itertools.groupby(cases, lambda case: case.archive):
+        job, positions = judge.Job(spec, path.absolute(), str(path), tolerance), [case.position for case in group]
         for start in range(0, len(positions), size):
-            yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
+            yield Task(_judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 
 
-def _lost(job: judge.Job, position: int, lost: Lost) -> Result:
-    archive = open_archive(job.archive)
-    info = archive.case(position)
-    _, model = archive.model(info)
-    status = "timeout" if lost.timed_out else "crash"
-    return judge.result_of(job, info, model, status=status, message=lost.message, log=lost.log)
+def _judge_cases(job: judge.Job, positions: Sequence[int]) -> Iterator[Result | UsageError]:
+    """In a worker. An archive that was damaged after the run began costs only its own cases."""
+    try:
+        if len(open_archive(job.archive).entries()) <= max(positions):
+            raise _changed(job)
+    except UsageError as error:
+        yield from [error] * len(positions)
+    else:
+        yield from judge.judge_cases(job, positions)
+
+
+def _changed(job: judge.Job) -> UsageError:
+    return UsageError(f"{job.archive_as_given} was replaced during the run.")
+
+
+def _is_verdict(outcome: object) -> bool:
+    return isinstance(outcome, Result) and outcome.judged
+
+
+def _result(job: judge.Job, case: Selected, outcome: Result | Lost | UsageError) -> Result:
+    if isinstance(outcome, Result):
+        if outcome.label == case.label:
+            return outcome
+        if not outcome.judged:
+            return replace(outcome, label=case.label)
+        outcome = _changed(job)
+    bare = Result(case.label, job.runtime.name, "error", archive=job.archive_as_given)
+    if isinstance(outcome, UsageError):
+        return replace(bare, message=str(outcome), unreadable=True)
+    verdict = {"status": "timeout" if outcome.timed_out else "crash", "message": outcome.message, "log": outcome.log}
+    with contextlib.suppress(UsageError, IndexError):
+        archive = open_archive(job.archive)
+        info = archive.case(case.position)
+        return judge.result_of(job, info, archive.model(info)[1], **verdict)
+    message = f"{outcome.message}, and its model in {job.archive_as_given} cannot be read"
+    return replace(bare, message=message, log=outcome.log, unreadable=True)
+
+
+def _with_text_names(result: Result) -> Result:
+    if result.runtime.isascii() and result.archive.isascii() and result.message.isascii():
+        return result
+    return replace(
+        result, runtime=as_text(result.runtime), archive=as_text(result.archive), message=as_text(result.message)
+    )

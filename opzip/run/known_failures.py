@@ -1,40 +1,23 @@
-"""The file of failures that a team has accepted. Each line is `[[VERDICT on] RUNTIMES:] PATTERN  # reason`."""
+"""The file of failures that a team has accepted."""
 
 import collections
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from opzip.errors import UsageError
 from opzip.files import write_whole
-from opzip.run.results import STATUSES, Result
+from opzip.run.known_lines import Entry, format_line, parse_line
+from opzip.run.results import FAILING, STATUSES, Result
 
 FORMAT_VERSION = 1
 _HEADER = [
     f"# opzip known failures, format {FORMAT_VERSION}",
-    "# A line is `[RUNTIME:] PATTERN  # reason`. In a pattern, * stands for any text.",
+    "# A line is `[[VERDICT on] RUNTIME:] PATTERN  # reason`. In a pattern, * stands for any text.",
 ]
 _VERSION = re.compile(r"#\s*opzip known failures, format (\d{1,9})")
-_LINE = re.compile(
-    r"(?:(?:(?P<status>\w+)\s+on\s+)?(?P<runtimes>[^\s=*,]+?(?:,\s*[^\s=*,]+?)*)\s*:\s+(?=[^\s#]))?"
-    r"(?P<pattern>\S+?):?(?:\s+#?\s*(?P<reason>.*))?"
-)
 _BRACKETED = r"[\1]"  # makes fnmatch take a character literally
-_NO_REASON = "no reason given"
-_REASON_LENGTH = 160
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A line, for one of the runtimes that it names."""
-
-    line: int  # from 1
-    runtime: str | None
-    pattern: str
-    reason: str
-    status: str | None = None  # the only verdict that it excuses
 
 
 class KnownFailures:
@@ -62,9 +45,13 @@ class KnownFailures:
 
     def match(self, result: Result) -> Entry | None:
         """The line that is this very label, or else the first that matches it."""
+        if not result.judged:
+            return None
         scopes = [(runtime, status) for runtime in (result.runtime, None) for status in (result.status, None)]
-        for scope in scopes:
-            if literal := self._literal.get((*scope, result.label)):
+        # A pass is unexpected if the case is listed by name, for whatever verdict.
+        others = [(result.runtime, status) for status in STATUSES[1:]] if result.status == "pass" else []
+        for runtime, status in [*scopes, *others]:
+            if literal := self._literal.get((runtime, status, result.label)):
                 return literal
         key = result.runtime, result.status
         if key not in self._wildcards:
@@ -75,39 +62,41 @@ class KnownFailures:
         found = expression.match(result.label)
         return entries[found.lastindex - 1] if found and found.lastindex else None
 
-    def update(self, results: Sequence[Result]) -> tuple[int, int]:
-        """Rewrites the file, and returns how many lines were added and removed.
-
-        Only a line for one case on one runtime that now passes is removed. Any other may cover cases that did not run.
-        """
-        added: dict[tuple[str, str], str] = {}
-        fixed, needed = set(), set()
-        runtimes_named = collections.Counter(entry.line for entry in self.entries)
-        for result in results:
-            entry = self.match(result)
-            if result.status != "pass" and entry:
-                needed.add(entry.line)
-            elif result.status != "pass":
-                reason = " ".join(f"{result.status}: {result.message}".split())[:_REASON_LENGTH].replace("\0", "")
-                pattern = re.sub(r"\s|^#|:$", "*", result.label)
-                added[result.runtime, result.label] = f"{result.runtime}: {pattern}  # {reason}"
-            elif entry and entry.runtime and runtimes_named[entry.line] == 1 and "*" not in entry.pattern:
-                fixed.add(entry.line)
-        fixed -= needed
-        kept = [line for number, line in enumerate(self._lines, 1) if number not in fixed]
+    def update(self, results: Sequence[Result], *, complete: bool = True) -> tuple[int, int]:
+        """Rewrites the file, and returns how many lines were added and removed. An incomplete run removes none."""
+        judged = [result for result in results if result.judged]
+        unlisted = [result for result in judged if result.status != "pass" and not self.match(result)]
+        added = {(result.runtime, result.label, result.status): format_line(result) for result in unlisted}
+        stale = self._stale_lines(judged) if complete else set()
+        kept = [line for number, line in enumerate(self._lines, 1) if number not in stale]
         write_whole(self.path, "".join(f"{line}\n" for line in [*kept, *added.values()]).encode())
-        return len(added), len(fixed)
+        return len(added), len(stale)
+
+    def _stale_lines(self, results: Sequence[Result]) -> set[int]:
+        """Only a line for one case on one runtime can be disproved. Any other may cover cases that did not run."""
+        seen: dict[tuple[str | None, str], set[str]] = collections.defaultdict(set)
+        for result in results:
+            seen[result.runtime, result.label].add(result.status)
+        by_line = collections.defaultdict(list)
+        for entry in self.entries:
+            by_line[entry.line].append(entry)
+        stale = set()
+        for line, entries in by_line.items():
+            (runtime, pattern), *others = {(entry.runtime, entry.pattern) for entry in entries}
+            excused = {status for entry in entries for status in ([entry.status] if entry.status else STATUSES[1:])}
+            if excused & FAILING:  # a memory bug gives now one of these, now another
+                excused |= FAILING
+            verdicts = seen.get((runtime, pattern))
+            if verdicts and not others and "*" not in pattern and not verdicts & excused:
+                stale.add(line)
+        return stale
 
     def _parse(self, number: int, line: str) -> list[Entry]:
         if (version := _VERSION.match(line)) and int(version[1]) > FORMAT_VERSION:
             raise UsageError(
                 f"{self.path} has format {version[1]}, and this opzip reads up to {FORMAT_VERSION}. Upgrade opzip."
             )
-        parts = None if line.startswith("#") else _LINE.fullmatch(line)
-        if not parts:
-            return []
-        if parts["status"] not in (None, *STATUSES[1:]):
-            raise UsageError(f"{self.path}:{number}: {parts['status']} is not one of {', '.join(STATUSES[1:])}.")
-        runtimes: Sequence[str | None] = re.split(r",\s*", parts["runtimes"]) if parts["runtimes"] else [None]
-        reason = parts["reason"] or _NO_REASON
-        return [Entry(number, runtime, parts["pattern"], reason, parts["status"]) for runtime in runtimes]
+        try:
+            return parse_line(number, line)
+        except ValueError as error:
+            raise UsageError(f"{self.path}:{number}: {error}.") from None

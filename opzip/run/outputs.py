@@ -1,7 +1,7 @@
-"""Checks the files that a run will write before it starts, so that no long run is lost to a typo."""
+"""Sees to it that no long run is lost to one of the files that it writes."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from opzip.errors import UsageError
@@ -21,3 +21,15 @@ def check_destinations(destinations: dict[str, Path], archives: Iterable[Path], 
         folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
         if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
             raise UsageError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
+
+
+def write_each(writers: Iterable[Callable[[], object]]) -> None:
+    """One destination that fails costs no other. The failures are raised together at the end."""
+    failures = []
+    for write in writers:
+        try:
+            write()
+        except UsageError as error:
+            failures.append(str(error))
+    if failures:
+        raise UsageError(" ".join(failures))

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from opzip.archive.pieces import Piece
 from opzip.errors import UsageError
 from opzip.files import write_whole
 from opzip.tolerance.compare import Mismatch
@@ -36,6 +37,11 @@ class Result:
     mismatch: Mismatch | None = None
     known: str | None = None  # the reason in the known-failures file, also on an unexpected pass
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
+    unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
+
+    @property
+    def judged(self) -> bool:
+        return not (self.unreadable or self.unstarted)
 
 
 @dataclass(frozen=True)
@@ -47,16 +53,32 @@ class Run:
     strict: bool = False  # whether an unlisted `unsupported` or `not_delegated` fails
     # By runtime, the flags that select it and run it in the same way. The default is `--runtime NAME`.
     rerun_flags: dict[str, list[str]] = field(default_factory=dict)
+    pieces: dict[str, list[Piece]] = field(default_factory=dict)  # by runtime, the archives that it ran a shard of
+    left_out: list[str] = field(default_factory=list)  # sentences on filters and on partial archives
+    incomplete: list[str] = field(default_factory=list)  # why cases that were to run have no verdict
 
     def fails(self, result: Result) -> bool:
         """Whether this result makes the run fail."""
         return result.known is None and (result.status in FAILING or (self.strict and result.status != "pass"))
 
+    def runtimes_with_no_pass(self) -> list[str]:
+        """Each fails the run, as nothing shows that it works. One that an incomplete run never reached is not named."""
+        passing = {result.runtime for result in self.results if result.status == "pass"}
+        reached = {result.runtime for result in self.results if result.judged} if self.incomplete else self.runtimes
+        return [name for name in self.runtimes if name in reached and name not in passing]
+
 
 def rerun_command(run: Run, result: Result) -> str:
     """A shell command that runs just this case on this runtime."""
     flags = run.rerun_flags.get(result.runtime, ["--runtime", result.runtime])
-    return shlex.join(["opzip", "run", result.archive, *flags, "--filter", f"^{re.escape(result.label)}$"])
+    words = map(_shell_word, ["opzip", "run", result.archive, *flags])
+    return " ".join([*words, "--filter", shlex.quote(f"^{re.escape(result.label)}$")])
+
+
+def _shell_word(text: str) -> str:
+    """Quotes it, and gives back the bytes that `as_text` spelled out."""
+    parts = re.split(r"((?:\\x[89a-f][0-9a-f])+)", text)
+    return "".join(f"$'{part}'" if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts) if part) or "''"
 
 
 def write_results(path: Path, run: Run) -> None:
@@ -78,7 +100,9 @@ def read_results(path: Path) -> Run:
         runtimes = dict(saved.get("runtimes", {}))
         runtimes |= {result.runtime: "" for result in results if result.runtime not in runtimes}
         header = {key: saved[key] for key in ("tolerance", "shard", "strict", "rerun_flags") if key in saved}
-        return Run(results, runtimes, **header)
+        pieces = {name: list(map(Piece.from_json, items)) for name, items in saved.get("pieces", {}).items()}
+        header |= {key: list(map(str, saved.get(key, ()))) for key in ("left_out", "incomplete")}
+        return Run(results, runtimes, pieces=pieces, **header)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError) as error:

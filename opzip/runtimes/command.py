@@ -13,8 +13,8 @@ from typing import Any
 
 import orjson
 
+from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import TensorInfo
-from opzip.archive.read import MEMBER_LIMIT
 from opzip.errors import UsageError
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import Array, from_raw, to_raw
