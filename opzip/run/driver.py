@@ -59,7 +59,7 @@ class Driver:
         return found
 
     def _pool(self, jobs: int) -> Pool:
-        preload = dict.fromkeys([__name__, *(spec.module for spec in self._specs)])
+        preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
         return open_pool(jobs, list(preload), self._scheduler)
 
 
@@ -68,45 +68,28 @@ def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], tolerance: str, jobs: i
     for path, group in itertools.groupby(cases, lambda case: case.archive):
         job, positions = judge.Job(spec, path.absolute(), str(path), tolerance), [case.position for case in group]
         for start in range(0, len(positions), size):
-            yield Task(_judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
-
-
-def _judge_cases(job: judge.Job, positions: Sequence[int]) -> Iterator[Result | UsageError]:
-    """In a worker. An archive that was damaged after the run began costs only its own cases."""
-    try:
-        if len(open_archive(job.archive).entries()) <= max(positions):
-            raise _changed(job)
-    except UsageError as error:
-        yield from [error] * len(positions)
-    else:
-        yield from judge.judge_cases(job, positions)
-
-
-def _changed(job: judge.Job) -> UsageError:
-    return UsageError(f"{job.archive_as_given} was replaced during the run.")
+            yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 
 
 def _is_verdict(outcome: object) -> bool:
     return isinstance(outcome, Result) and outcome.judged
 
 
-def _result(job: judge.Job, case: Selected, outcome: Result | Lost | UsageError) -> Result:
+def _result(job: judge.Job, case: Selected, outcome: Result | Lost) -> Result:
+    """An archive may have been damaged or replaced since its cases were selected."""
+    if isinstance(outcome, Result) and outcome.label == case.label:
+        return outcome
+    unread = Result(case.label, job.runtime.name, "error", archive=job.archive_as_given, unreadable=True)
     if isinstance(outcome, Result):
-        if outcome.label == case.label:
-            return outcome
-        if not outcome.judged:
-            return replace(outcome, label=case.label)
-        outcome = _changed(job)
-    bare = Result(case.label, job.runtime.name, "error", archive=job.archive_as_given)
-    if isinstance(outcome, UsageError):
-        return replace(bare, message=str(outcome), unreadable=True)
+        replaced = f"{job.archive_as_given} was replaced during the run."
+        return replace(unread, message=outcome.message if outcome.unreadable else replaced)
     verdict = {"status": "timeout" if outcome.timed_out else "crash", "message": outcome.message, "log": outcome.log}
     with contextlib.suppress(UsageError, IndexError):
         archive = open_archive(job.archive)
         info = archive.case(case.position)
         return judge.result_of(job, info, archive.model(info)[1], **verdict)
-    message = f"{outcome.message}, and its model in {job.archive_as_given} cannot be read"
-    return replace(bare, message=message, log=outcome.log, unreadable=True)
+    message = f"{outcome.message}, and its model in {job.archive_as_given} cannot be read."
+    return replace(unread, message=message, log=outcome.log)
 
 
 def _with_text_names(result: Result) -> Result:

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import importlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,8 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
         try:
             runtime = set_up(job.runtime)
         except Exception as error:
-            verdict = {"status": "error", "message": f"the runtime did not start: {error}"}
+            message = f"the runtime did not start: {error}"
+            verdict: dict[str, Any] = {"status": "error", "message": message, "unstarted": True}
         else:
             if not number:
                 _printed()  # by setting up
@@ -93,9 +94,7 @@ def unreadable_result(job: Job, position: int, error: Exception) -> Result:
     """With as much as can still be read of what the case is."""
     info = CaseInfo(f"case {position + 1} of {job.archive.name}", "", "", {})
     with contextlib.suppress(Exception):
-        archive = open_archive(job.archive)
-        info = replace(info, label=archive.labels(disputed=True)[position])
-        info = archive.case(position)
+        info = open_archive(job.archive).case(position)
     message = str(error) if isinstance(error, UsageError) else f"cannot read the case: {type(error).__name__}: {error}"
     return result_of(job, info, None, status="error", message=_encodable(message), unreadable=True)
 
