@@ -1,4 +1,4 @@
-"""The model reader, writer and splitter, against the schema's own classes and LiteRT."""
+"""The model reader, writer and cutter, against the schema's own classes and LiteRT."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opzip.model.cut import Cutter
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.read import read_model
-from opzip.model.split import Splitter
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import DTYPES, Quantization, as_array, from_raw, to_raw
@@ -42,7 +42,7 @@ def combined(many, random):
 
 
 def cut(model, number):
-    return Splitter(model).extract({"x": model.main.inputs[number]}, {"y": model.main.outputs[number]})
+    return Cutter(model).extract({"x": model.main.inputs[number]}, {"y": model.main.outputs[number]})
 
 
 @given(st.lists(programs, min_size=1, max_size=4), st.randoms())

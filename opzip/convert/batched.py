@@ -12,10 +12,10 @@ from opzip.convert.functions import rename_functions
 from opzip.convert.graphs import CaseGraph
 from opzip.convert.settings import Converted, ConverterFailure, Settings
 from opzip.generate.assemble import UNSET_VERSION, write_versioned
+from opzip.model.cut import Cutter
 from opzip.model.ends import with_integer_ends
 from opzip.model.graph import Model
 from opzip.model.read import read_model
-from opzip.model.split import Splitter
 from opzip.model.write import write_model
 
 # The converter treats a whole graph differently if it holds one of these.
@@ -61,11 +61,9 @@ def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator
         yield from convert_together(cases[: len(cases) // 2], settings)
         yield from convert_together(cases[len(cases) // 2 :], settings)
         return
-    splitter, inputs, outputs = Splitter(batch), iter(batch.main.inputs), iter(batch.main.outputs)
+    cutter, inputs, outputs = Cutter(batch), iter(batch.main.inputs), iter(batch.main.outputs)
     for case in cases:
-        model = splitter.extract(
-            {key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs}
-        )
+        model = cutter.extract({key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs})
         # A Flex op's options hold its node, under the name that it had in the batch.
         yield None if any(op.is_custom and op.name.startswith("Flex") for op in model.operators()) else model
 
@@ -93,7 +91,8 @@ def finish(model: Model, case: CaseGraph, settings: Settings) -> Converted:
         raise ConverterFailure(str(error)) from None
     with_integer_ends(quantized.main, settings.input_type, settings.output_type)
     inputs = dict(zip(case.inputs, quantized.main.inputs, strict=True))
-    result = Splitter(quantized).extract(inputs, dict(zip(case.outputs, quantized.main.outputs, strict=True)))
+    result = Cutter(quantized).extract(inputs, dict(zip(case.outputs, quantized.main.outputs, strict=True)))
+    result.share_versions()
     return Converted(write_model(result), result, (content, model))
 
 

@@ -15,9 +15,9 @@ from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.convert import private
 from opzip.convert.graphs import CaseGraph
 from opzip.convert.settings import Converted, ConverterFailure, Settings
+from opzip.model.cut import Cutter
 from opzip.model.graph import SIGNATURE_KEY, Model
 from opzip.model.read import read_model
-from opzip.model.split import Splitter
 from opzip.model.write import write_model
 from opzip.tensors import Array
 
@@ -80,7 +80,7 @@ def _canonical(content: bytes, case: CaseGraph) -> tuple[bytes, Model]:
     """The converter's order and names vary from run to run. Its operators, versions and constants are kept."""
     converted = read_model(content)
     inputs = {key: converted.input_keys[key] for key in case.inputs}
-    model = Splitter(converted).extract(inputs, {key: converted.output_keys[key] for key in case.outputs})
+    model = Cutter(converted).extract(inputs, {key: converted.output_keys[key] for key in case.outputs})
     table_ids: dict[int, int] = {}  # hashes of names that TensorFlow draws at random
     for operator in model.operators():
         if operator.name == "HASHTABLE" and operator.options:

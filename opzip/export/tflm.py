@@ -10,7 +10,7 @@ from opzip.archive.index import Case, operators_of
 from opzip.export import sources
 from opzip.export.selection import Chosen
 from opzip.model.graph import Model
-from opzip.tensors import DTYPES
+from opzip.tensors import DTYPES, PACKED
 
 # The methods of MicroMutableOpResolver that register builtin operators, less their "Add".
 _METHODS = """
@@ -33,8 +33,8 @@ def obstacle(case: Case) -> str | None:
         return "an operator that TFLite Micro does not have"
     if any(tensor.dtype == "string" for subgraph in model.subgraphs for tensor in subgraph.tensors):
         return "strings, which TFLite Micro does not have"
-    if any(tensor.dtype == "int4" for tensor in info.inputs + info.outputs):
-        return "an int4 input or output, which TFLite Micro has for weights only"
+    if packed := [tensor.dtype for tensor in info.inputs + info.outputs if tensor.dtype in PACKED]:
+        return f"an {packed[0]} input or output, which TFLite Micro has for weights only"
     if any(
         0 in graph.tensors[index].shape for graph in model.subgraphs for op in graph.operators for index in op.outputs
     ):

@@ -33,8 +33,10 @@ UNSET_VERSION = 0
 
 def write_versioned(model: Model) -> bytes:
     """Serializes it, first giving each operator of UNSET_VERSION the one that the converter's rules ask for."""
+    unset = [operator for operator in model.operators() if operator.version == UNSET_VERSION]
+    model.share_versions()
     content = write_model(model)
-    if unset := [operator for operator in model.operators() if operator.version == UNSET_VERSION]:
+    if unset:
         content = private.with_operator_versions(content)
         versions = read_versions(content)
         for operator in unset:

@@ -1,1 +1,1 @@
-"""Reads, splits and writes .tflite flatbuffers. Nothing here imports TensorFlow."""
+"""Reads, cuts and writes .tflite flatbuffers. Nothing here imports TensorFlow."""

@@ -10,6 +10,7 @@ from opzip.tensors import Array, Quantization, from_raw
 
 ABSENT = -1  # stands for an optional operand that is left out
 SIGNATURE_KEY = "serving_default"
+SCHEMA_VERSION = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,17 @@ class Blockwise:
     block_shape: tuple[int, ...] = ()  # in place of block_size, a block's extent along every axis
     axis: int = 0  # the schema's quantized_dimension, which does not bear on the values
     multi_axis: tuple[int, ...] | None = None  # the dimensions, if the schema's table is MultiAxisQuantization
+
+
+@dataclass(frozen=True, slots=True)
+class UnusedQuantization:
+    """Quantization fields of no effect: ranges, and fields that lack a scale or lose to blocks."""
+
+    min: tuple[float, ...] = ()
+    max: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    zero_point: tuple[int, ...] = ()
+    axis: int = 0
 
 
 @dataclass(slots=True)
@@ -37,10 +49,13 @@ class Tensor:
     sparsity: Any = None  # the schema's SparsityParametersT
     variant_tensors: tuple[Any, ...] = ()  # the schema's VariantSubTypeT
     blockwise: Blockwise | None = None  # in place of `quantization`
+    custom_quantization: bytes | None = None
+    unused_quantization: UnusedQuantization | None = None
 
     def renamed(self, name: str) -> "Tensor":
         details = self.shape_signature, self.has_rank, self.is_variable, self.sparsity, self.variant_tensors
-        return Tensor(name, self.dtype, self.shape, self.data, self.quantization, *details, self.blockwise)
+        rare = self.blockwise, self.custom_quantization, self.unused_quantization
+        return Tensor(name, self.dtype, self.shape, self.data, self.quantization, *details, *rare)
 
     def constant(self) -> Array | None:
         """The stored values, dense even if the tensor is sparse."""
@@ -59,9 +74,17 @@ class Operator:
     is_custom: bool = False
     custom_options: bytes | None = None
     intermediates: tuple[int, ...] = ()
+    mutating_inputs: tuple[bool, ...] = ()
+    debug_index: int = ABSENT  # into the debug metadata
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.options.get(name, default) if self.options else default
+
+    def called(self) -> list[int]:
+        """The subgraphs that its options name."""
+        if not self.options or not (references := self.options.subgraph_references()):
+            return []
+        return [index for value in references.values() for index in (value if isinstance(value, tuple) else [value])]
 
 
 @dataclass(slots=True)
@@ -71,6 +94,18 @@ class Subgraph:
     outputs: tuple[int, ...]
     operators: list[Operator]
     name: str = "main"
+    debug_index: int = ABSENT  # into the debug metadata
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A way into the model. Its inputs and outputs pair a key with a tensor of its subgraph."""
+
+    key: str
+    inputs: tuple[tuple[str, int], ...]
+    outputs: tuple[tuple[str, int], ...]
+    subgraph: int = 0
+    tag: str = ""  # deprecated, but older converters write it
 
 
 @dataclass(slots=True)
@@ -79,6 +114,13 @@ class Model:
     # The default signature: key to tensor index in the main subgraph.
     input_keys: dict[str, int] = field(default_factory=dict)
     output_keys: dict[str, int] = field(default_factory=dict)
+    # All the signatures, unless the default one is all. They are then written in its place, and the keys above are
+    # those of the main subgraph's signature, or else its tensors' names.
+    signatures: tuple[Signature, ...] | None = None
+    description: str = "opzip"
+    metadata: tuple[tuple[str, bytes], ...] = ()
+    metadata_buffers: tuple[bytes, ...] = ()  # the schema's older metadata, which has no names
+    appended: bytes = b""  # what follows the model in its file, such as a zip of associated files
 
     @property
     def main(self) -> Subgraph:
@@ -88,3 +130,14 @@ class Model:
         """The operators of every subgraph."""
         for subgraph in self.subgraphs:
             yield from subgraph.operators
+
+    def default_signature(self) -> Signature:
+        return Signature(SIGNATURE_KEY, tuple(sorted(self.input_keys.items())), tuple(sorted(self.output_keys.items())))
+
+    def share_versions(self) -> None:
+        """Gives the operators of one name the highest of their versions, as the converter does."""
+        highest: dict[str, int] = {}
+        for operator in self.operators():
+            highest[operator.name] = max(highest.get(operator.name, operator.version), operator.version)
+        for operator in self.operators():
+            operator.version = highest[operator.name]

@@ -45,7 +45,13 @@ class Options:
 
     def subgraph_references(self) -> dict[str, Any]:
         """The fields that hold a subgraph's index, or a tuple of them."""
-        return {name: value for name, value in self.fields if "SubgraphInd" in name}
+        names = _subgraph_fields(self.table)
+        return {name: value for name, value in self.fields if name in names and value is not None} if names else {}
+
+
+@functools.cache
+def _subgraph_fields(table: str) -> frozenset[str]:
+    return frozenset(name for name in defaults(table) if "subgraph" in name.lower() or name == "calledComputations")
 
 
 @functools.cache

@@ -5,63 +5,89 @@ aligned. That takes a tenth of the time of the generic builder, which is kept fo
 """
 
 import functools
+import io
 import struct
+import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from opzip.model.graph import SIGNATURE_KEY, Blockwise, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import ABSENT, SCHEMA_VERSION, Model, Operator, Signature, Subgraph, Tensor, UnusedQuantization
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options
 from opzip.tensors import Quantization
 
 Block = tuple[bytes, int, int]  # bytes, the position that a reference points to, alignment
 
-_SCHEMA_VERSION = 3
+_Code = tuple[str, int, bool]  # name, version, and whether it is custom
+
+_LARGEST_CONTENTS = 2**31 - 2**24  # a flatbuffer's limit, less room for its other tables
 _BUFFER_ALIGNMENT = 16
 _LARGEST_DEPRECATED_CODE = 127
 
 
 def write_model(model: Model) -> bytes:
-    """Operators of one name share a code, with the highest of their versions, as the converter writes them."""
-    versions: dict[tuple[str, bool], int] = {}
-    for operator in model.operators():
-        code = operator.name, operator.is_custom
-        versions[code] = max(versions.get(code, operator.version), operator.version)
-    code_indices = {code: index for index, code in enumerate(versions)}
+    """Numbers operator codes and buffers afresh. Raises ValueError for a model that is too large for a flatbuffer."""
+    codes: dict[_Code, int] = {}
     buffers: dict[bytes, int] = {}
-    subgraphs = [_subgraph(subgraph, code_indices, buffers) for subgraph in model.subgraphs]
+    subgraphs = [_subgraph(subgraph, codes, buffers) for subgraph in model.subgraphs]
+    unnamed = tuple([_buffer(data, buffers) for data in model.metadata_buffers])
+    metadata = [_table(_text(name), _buffer(data, buffers)) for name, data in model.metadata]
+    if sum(map(len, buffers)) + sum(len(block[0]) for block in subgraphs) > _LARGEST_CONTENTS:
+        raise ValueError("a model of 2 GB or more needs buffers outside the flatbuffer, which opzip does not write")
     root = _table(
-        _SCHEMA_VERSION,
-        _operator_codes(tuple(versions.items())),
+        SCHEMA_VERSION,
+        _operator_codes(tuple(codes)),
         _tables(subgraphs),
-        _text("opzip"),
+        _text(model.description),
         _tables([_table(), *(_table(_bytes(data, _BUFFER_ALIGNMENT)) for data in buffers)]),
-        None,
-        None,
-        _signatures(tuple(sorted(model.input_keys.items())), tuple(sorted(model.output_keys.items()))),
+        _integers(unnamed) if unnamed else None,
+        _tables(metadata) if metadata else None,
+        _signatures((model.default_signature(),) if model.signatures is None else model.signatures),
     )
-    return struct.pack("<I4s8x", _BUFFER_ALIGNMENT + root[1], b"TFL3") + root[0]
+    content = struct.pack("<I4s8x", _BUFFER_ALIGNMENT + root[1], b"TFL3") + root[0]
+    return _with_appended(content, model.appended) if model.appended else content
 
 
-def _subgraph(subgraph: Subgraph, code_indices: dict[tuple[str, bool], int], buffers: dict[bytes, int]) -> Block:
+def _with_appended(content: bytes, appended: bytes) -> bytes:
+    """A zip's directory counts from the start of the file, so it is written again for the zip's new place."""
+    try:
+        zipfile.ZipFile(io.BytesIO(appended)).close()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return content + appended
+    file = io.BytesIO(content + appended)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.comment = archive.comment  # which marks the directory as changed
+    return file.getvalue()
+
+
+def _buffer(data: bytes | None, buffers: dict[bytes, int]) -> int:
+    return buffers.setdefault(data, len(buffers) + 1) if data else 0
+
+
+def _subgraph(subgraph: Subgraph, codes: dict[_Code, int], buffers: dict[bytes, int]) -> Block:
+    operators = [
+        _operator(op, codes.setdefault((op.name, op.version, op.is_custom), len(codes))) for op in subgraph.operators
+    ]
     return _table(
         _tables([_tensor(tensor, buffers) for tensor in subgraph.tensors]),
         _integers(subgraph.inputs),
         _integers(subgraph.outputs),
-        _tables([_operator(op, code_indices[op.name, op.is_custom]) for op in subgraph.operators]),
+        _tables(operators),
         _text(subgraph.name),
+        None if subgraph.debug_index == ABSENT else subgraph.debug_index,
     )
 
 
 def _tensor(tensor: Tensor, buffers: dict[bytes, int]) -> Block:
+    is_plain = not tensor.blockwise and not tensor.unused_quantization and tensor.custom_quantization is None
     return _table(
         _integers(tensor.shape),
         TYPE_CODES[tensor.dtype],
-        buffers.setdefault(tensor.data, len(buffers) + 1) if tensor.data else 0,
+        _buffer(tensor.data, buffers),
         _text(tensor.name),
-        _blockwise(tensor.blockwise) if tensor.blockwise else _quantization(tensor.quantization),
+        _quantization(tensor.quantization) if is_plain else _full_quantization(tensor),
         int(tensor.is_variable),
         tensor.sparsity and _packed(tensor.sparsity),
         _integers(tensor.shape_signature) if tensor.shape_signature else None,
@@ -74,16 +100,28 @@ def _tensor(tensor: Tensor, buffers: dict[bytes, int]) -> Block:
 def _quantization(quantization: Quantization | None) -> Block:
     if quantization is None:
         return _table()  # some readers dereference it unchecked, since the converter always writes one
-    scale, zero_point = quantization.scale, quantization.zero_point
-    scales = struct.pack(f"<I{len(scale)}f", len(scale), *scale), 0, 4
-    zero_points = struct.pack(f"<4xI{len(zero_point)}q", len(zero_point), *zero_point), 4, 8
-    return _table(None, None, scales, zero_points, None, None, quantization.axis)
+    return _table(
+        None, None, _floats(quantization.scale), _longs(quantization.zero_point), None, None, quantization.axis
+    )
 
 
-def _blockwise(blocks: Blockwise) -> Block:
-    shape = _integers(blocks.block_shape) if blocks.block_shape else None
-    details = _table(blocks.scales, blocks.zero_points, blocks.block_size, shape)
-    return _table(None, None, None, None, schema.QuantizationDetails.BlockwiseQuantization, details, blocks.axis)
+def _full_quantization(tensor: Tensor) -> Block:
+    unused = tensor.unused_quantization or UnusedQuantization()
+    affine, blocks = tensor.quantization or unused, tensor.blockwise
+    kinds, kind, details = schema.QuantizationDetails, None, None
+    if blocks:
+        kind = kinds.BlockwiseQuantization if blocks.multi_axis is None else kinds.MultiAxisQuantization
+        listed = blocks.multi_axis or blocks.block_shape
+        details = _table(blocks.scales, blocks.zero_points, blocks.block_size, _integers(listed) if listed else None)
+    elif tensor.custom_quantization is not None:
+        kind, details = kinds.CustomQuantization, _table(_bytes(tensor.custom_quantization, _BUFFER_ALIGNMENT))
+    return _table(
+        *(_floats(values) if values else None for values in (unused.min, unused.max, affine.scale)),
+        _longs(affine.zero_point) if affine.zero_point else None,
+        kind,
+        details,
+        (blocks or affine).axis,
+    )
 
 
 def _operator(operator: Operator, code_index: int) -> Block:
@@ -95,11 +133,12 @@ def _operator(operator: Operator, code_index: int) -> Block:
         *first_union,
         None if operator.custom_options is None else _bytes(operator.custom_options, 8),
         None,
-        None,
+        _bytes(bytes(operator.mutating_inputs), 4) if operator.mutating_inputs else None,
         _integers(operator.intermediates) if operator.intermediates else None,
         None,
         None,
         *second_union,
+        None if operator.debug_index == ABSENT else operator.debug_index,
     )
 
 
@@ -117,18 +156,24 @@ def _options(options: Options | None) -> tuple[tuple[Any, Any], tuple[Any, Any]]
 
 
 @functools.lru_cache(maxsize=1024)
-def _operator_codes(versions: tuple[tuple[tuple[str, bool], int], ...]) -> Block:
+def _operator_codes(codes: tuple[_Code, ...]) -> Block:
     tables = []
-    for (name, is_custom), version in versions:
+    for name, version, is_custom in codes:
         code = BUILTIN_CODES["CUSTOM" if is_custom else name]
         tables.append(_table(min(code, _LARGEST_DEPRECATED_CODE), _text(name) if is_custom else None, version, code))
     return _tables(tables)
 
 
 @functools.lru_cache(maxsize=1024)
-def _signatures(*sides: tuple[tuple[str, int], ...]) -> Block:
-    inputs, outputs = (_tables([_table(_text(key), index) for key, index in side]) for side in sides)
-    return _tables([_table(inputs, outputs, _text(SIGNATURE_KEY))])
+def _signatures(signatures: tuple[Signature, ...]) -> Block:
+    tables = []
+    for signature in signatures:
+        sides = signature.inputs, signature.outputs
+        inputs, outputs = (_tables([_table(_text(key), index) for key, index in side]) for side in sides)
+        tag = _text(signature.tag) if signature.tag else None
+        subgraph = [signature.subgraph] if signature.subgraph else []
+        tables.append(_table(inputs, outputs, _text(signature.key), tag, *subgraph))
+    return _tables(tables)
 
 
 def _packed(table: Any) -> Block:
@@ -189,6 +234,14 @@ def _packer(slots: int) -> Any:
 @functools.lru_cache(maxsize=4096)
 def _integers(values: tuple[int, ...]) -> Block:
     return _packer(len(values))(len(values), *values), 0, 4
+
+
+def _floats(values: tuple[float, ...]) -> Block:
+    return struct.pack(f"<I{len(values)}f", len(values), *values), 0, 4
+
+
+def _longs(values: tuple[int, ...]) -> Block:
+    return struct.pack(f"<4xI{len(values)}q", len(values), *values), 4, 8
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,9 +8,9 @@ import numpy as np
 
 from opzip.archive.index import TensorInfo
 from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload, refuse_types
-from opzip.tensors import DTYPES, Array
+from opzip.tensors import DTYPES, FLOAT8, PACKED, Array
 
-_LACKING = frozenset({"string", "int4", "bfloat16", "complex64", "complex128"})
+_LACKING = frozenset({"string", "bfloat16", "complex64", "complex128", *PACKED, *FLOAT8})
 _BROADCASTING = re.compile(
     r"ADD|SUB|MUL|DIV|POW|M(AX|IN)IMUM|SQUARED_DIFFERENCE|FLOOR_\w+|LOGICAL_\w+|(NOT_)?EQUAL|(LESS|GREATER)\w*|SELECT_V2"
 )

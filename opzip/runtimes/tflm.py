@@ -20,9 +20,9 @@ from opzip.runtimes import (
     refuse_types,
 )
 from opzip.runtimes.user_code import load_registerer
-from opzip.tensors import DTYPES, Array
+from opzip.tensors import DTYPES, FLOAT8, PACKED, Array
 
-_LACKING = frozenset({"string", "int4", "bfloat16"})
+_LACKING = frozenset({"string", "bfloat16", *PACKED, *FLOAT8})
 # Room for the widest type and a scratch buffer as large. Pages that nobody touches cost nothing.
 _ARENA_BYTES, _ARENA_BYTES_PER_ELEMENT = 1 << 20, 32
 _FAILED_NODE = re.compile(r"Node .+ \(number \w+\) failed to ")
