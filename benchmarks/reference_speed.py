@@ -1,6 +1,6 @@
 """Times the reference interpreter beside LiteRT's reference kernels on a 224x224 MobileNetV2, in CPU time.
 
-It fails if the interpreter is slower, if its int8 result is not LiteRT's to the bit, or if its float result is not close.
+It fails if the interpreter is slower, if its integers are not LiteRT's to the bit, or if its floats are not close.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def image(seed: int) -> Array:
 
 
 def convert(folder: Path) -> None:
-    import tensorflow as tf  # noqa: PLC0415  # it takes seconds, and only the first run needs it
+    import tensorflow as tf  # it takes seconds, and only the first run needs it
 
     tf.keras.utils.set_random_seed(0)
     network = tf.keras.applications.MobileNetV2(weights=None, classifier_activation=None)
@@ -71,7 +71,7 @@ def measure(folder: Path, dtype: str, rounding: Rounding | None) -> bool:
     ours, actual = fastest(Interpreter(model, rounding).invoke, x)
     difference, spread = np.abs(actual - expected).max(), np.ptp(expected)
     print(
-        f"{dtype}, {rounding or 'real values'}: {ours:.3f} s, LiteRT {theirs:.3f} s, {theirs / ours:.1f} times as fast. "
+        f"{dtype}, {rounding or 'real values'}: {ours:.3f} s, LiteRT {theirs:.3f} s, {theirs / ours:.1f}x as fast. "
         f"Results span {spread:.3g} and differ by up to {difference:.3g}."
     )
     # Real values round otherwise than an integer kernel, and no bound on that holds across 60 operators.

@@ -38,8 +38,8 @@ def model_of(name, operands, output, fed=0, **fields):
     return model, x
 
 
-def on_litert(model, x):
-    return LoadedModel(write_model(model), model.main, "reference").invoke([x])[0]
+def on_litert(model, x, kernels="reference"):
+    return LoadedModel(write_model(model), model.main, kernels).invoke([x])[0]
 
 
 def on_tflm(model, x):

@@ -76,7 +76,7 @@ def _transposed_depth(op: Call, operands: Sequence[Shape], _: Shape) -> int:
 
 def _conv_2d_version(op: Call) -> int:
     x, weights = op.inputs[:2]
-    if types(op) == ("int16", "int8", "int16") and op.options.quantizedBiasType:
+    if types(op) == ("int16", "int8", "int16"):
         return 8
     if x.shape and x.shape[3] != weights.shape[3]:
         return 6
@@ -93,9 +93,7 @@ def _depthwise_version(op: Call) -> int:
 
 
 def _transpose_conv_version(op: Call) -> int:
-    # The converter looks at the type of the first operand, which is the shape.
-    if types(op) == ("int16", "int8", "int16") and op.options.quantizedBiasType:
-        return 5
+    """Never 5, which is meant for 16-bit data: the converter looks for that type in the shape operand."""
     if op.options.fusedActivationFunction:
         return 4
     return 3 if op.dtype(3) else 2 if op.dtype(1) == "int8" else 1

@@ -59,7 +59,7 @@ def _fully_connected_version(op: Call) -> int:
         (14, kinds[1] == "int2"),
         (13, kinds == ("int16", "int4", "int16")),
         (12, is_hybrid and has_channel_scales(op, 0)),
-        (11, kinds == ("int16", "int8", "int16") and options.quantizedBiasType),
+        (11, kinds == ("int16", "int8", "int16")),
         (8, op.inputs[1].sparsity is not None),
         (7, kinds == ("int16", "int16", "int16")),
         (6, len(op.inputs) == 2),

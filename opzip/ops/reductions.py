@@ -61,6 +61,8 @@ def _segments(function: np.ufunc) -> Reference:
     def reference(op: Call, x: Array, ids: Array, count: Array) -> Array:
         if ids.shape != x.shape[: ids.ndim]:
             raise ValueError(f"ids of {list(ids.shape)} do not fit data of {list(x.shape)}")
+        if ids.max(initial=-1) >= count.item():
+            raise ValueError(f"there is no segment {ids.max(initial=-1)} among {count.item()}")
         start = function.identity
         if start is None:
             limits = (ml_dtypes.finfo if "float" in op.inputs[0].dtype else np.iinfo)(DTYPES[op.inputs[0].dtype])

@@ -52,10 +52,10 @@ class Window:
 
     def scatter(self, copies: Array, sides: Sequence[int]) -> Array:
         """The transpose of `gather`: adds up windows, as it lays them out, in an image of these sides."""
-        counts = copies.shape[1 : 1 + len(sides)]
-        before = [padding for _, padding, _ in self.place(sides)]
-        reach = (np.array(counts) - 1) * self.strides + (np.array(self.size) - 1) * self.dilations + 1
-        total = np.zeros([len(copies), *np.maximum(reach, np.add(before, sides)), copies.shape[-1]])
+        counts, before, after = zip(*self.place(sides), strict=True)
+        if counts != copies.shape[1 : 1 + len(sides)]:
+            raise ValueError(f"an image of {list(sides)} has {list(counts)} windows, which is not the input's size")
+        total = np.zeros([len(copies), *map(sum, zip(before, sides, after, strict=True)), copies.shape[-1]])
         for tap in np.ndindex(*self.size):
             start = [index * dilation for index, dilation in zip(tap, self.dilations, strict=True)]
             total[_box(start, counts, self.strides)] += copies[(..., *tap, slice(None))]

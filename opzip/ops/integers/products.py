@@ -39,22 +39,21 @@ def depthwise_conv_2d(multiply: Multiply, op: Call, rounding: Rounding, *stored:
 
 
 def transpose_conv(
-    multiply: Callable[..., Array], op: Call, rounding: Rounding, shape: Array, weights: Array, x: Array, *bias: Any
+    multiply: Callable[..., Array],
+    op: Call,
+    rounding: Rounding,
+    shape: Array,
+    weights: Array,
+    x: Array,
+    bias: Any = None,
 ) -> Array | None:
+    def to_shape(op: Call, x: Array, weights: Array) -> Array:
+        return multiply(op, shape, weights, x)
+
     kernels = {INT8} | ({UINT8} if rounding == "litert" else set())
     kernels |= {INT16_INT8} if rounding == "litert" or op.dtype(3) != "int32" else set()
     is_wide = _sums_in_64_bits(op, 3) if rounding == "litert" else op.dtype(2) == "int16"
-    return _convolution(
-        lambda op, x, weights: multiply(op, shape, weights, x),
-        op,
-        rounding,
-        kernels,
-        is_wide,
-        x,
-        weights,
-        *bias,
-        data=2,
-    )
+    return _convolution(to_shape, op, rounding, kernels, is_wide, x, weights, bias, data=2)
 
 
 def fully_connected(
@@ -119,7 +118,7 @@ def _centred(tensor: Tensor, stored: Array) -> Array:
 
 def _ratio(op: Call, data: int = 0) -> Array:
     """The result's steps in one step of a sum, worked out in float64 from the float32 scales."""
-    ends = op.inputs[data], op.inputs[1], op.outputs[0]
+    ends = [op.inputs[data], op.inputs[1], *op.outputs]
     x, weights, y = (np.array(tensor.quantization.scale, np.float32).astype(np.float64) for tensor in ends)
     return x * weights / y
 
