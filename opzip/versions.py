@@ -5,11 +5,11 @@ import functools
 import importlib.metadata
 import platform
 
-from numpy._core._multiarray_umath import __cpu_features__
-
 from opzip import __version__
 
-_INSTRUCTION_SETS = ("AVX", "AVX2", "FMA3", "AVX512F", "AVX512VNNI", "ASIMD", "ASIMDDP", "SVE")
+# By Linux's name for each.
+_INSTRUCTION_SETS = {"avx": "AVX", "avx2": "AVX2", "fma": "FMA3", "avx512f": "AVX512F", "avx512_vnni": "AVX512VNNI"}
+_INSTRUCTION_SETS |= {"asimd": "ASIMD", "asimddp": "ASIMDDP", "sve": "SVE"}
 
 
 @functools.cache
@@ -24,4 +24,7 @@ def tool_versions() -> dict[str, str]:
 @functools.cache
 def cpu_kind() -> str:
     """TensorFlow's and LiteRT's last bits vary with the instruction set."""
-    return " ".join([platform.machine(), *(name for name in _INSTRUCTION_SETS if __cpu_features__.get(name))])
+    flags: list[str] = []
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        flags = next((line for line in lines if line.startswith(("flags", "Features"))), "").split()
+    return " ".join([platform.machine(), *(name for flag, name in _INSTRUCTION_SETS.items() if flag in flags)])

@@ -1,5 +1,6 @@
 """Whatever a plug-in, a program or a damaged case does, it costs one case and leaves nothing behind."""
 
+import copy
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 import pytest
 from archives import add_case, max_pool_case, members_of, run_results, write_archive, write_members
 
+from opzip.model.write import write_model
 from opzip.run.judge import Job, judge_cases
 from opzip.runtimes.registry import BUILT_IN
 from opzip.workers.pool import Pool, Task
@@ -102,12 +104,22 @@ def test_a_constructor_that_fails_after_a_restart_costs_its_case(opzip, archive,
     assert not cases[2]["unreadable"]
 
 
-@pytest.mark.parametrize("suffix", [".bin", ".inputs"])
-def test_a_damaged_member_costs_its_case(tmp_path, suffix):
+def with_a_missing_operand():
+    model = copy.deepcopy(CASES[1].model)
+    model.main.operators[0].inputs = (99, 1)
+    return write_model(model)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [(".bin", b"rubbish"), (".inputs", b"rubbish"), (".bin", with_a_missing_operand())],
+    ids=range(3),
+)
+def test_a_damaged_member_costs_its_case(tmp_path, suffix, content):
     damaged = CASES[1].info
-    path = write_members(tmp_path / "a.zip", members_of(CASES) | {damaged.stem + suffix: b"rubbish"})
+    path = write_members(tmp_path / "a.zip", members_of(CASES) | {damaged.stem + suffix: content})
     with Pool(1) as pool:
         task = Task(judge_cases, Job(BUILT_IN["litert"], path, "a.zip", "stored"), range(3), timeout=60)
         results = [result for _, _, result in pool.run([task])]
     assert [(r.status, r.unreadable) for r in results] == [("pass", False), ("error", True), ("pass", False)]
-    assert (results[1].label, damaged.stem + suffix in results[1].message) == (damaged.label, True)
+    assert (results[1].label, "cannot read" in results[1].message) == (damaged.label, True)

@@ -68,6 +68,7 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
         try:
             archive = open_archive(job.archive)
             case = archive.load(archive.case(position))
+            result = result_of(job, case.info, case.model, status="pass")
         except Exception as error:
             yield unreadable_result(job, position, error)
             continue
@@ -87,7 +88,8 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
         if verdict["status"] != "pass":
             verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()[-LOG_BYTES:]
             verdict["message"] = _encodable(verdict["message"])
-        yield result_of(job, case.info, case.model, **verdict)
+            result = replace(result, **verdict)
+        yield result
 
 
 def unreadable_result(job: Job, position: int, error: Exception) -> Result:
