@@ -6,7 +6,23 @@ from typing import Any
 
 import tensorflow as tf
 
+import zip_test_utils as z
 from op_tests._support.common import CHANNELS
+from op_tests._support.definitions import ACTIVATIONS
+from op_tests._support.weighted import (
+    FLOAT,
+    HYBRID,
+    INT8,
+    INT16,
+    INT16_BIAS32,
+    TYPES,
+    UINT8,
+    arithmetic_grids,
+    bias_type_option,
+    layer,
+    with_int4,
+    without_bias,
+)
 from op_tests._support.windowing import (
     ALL_STATIC,
     AT_BASELINE,
@@ -19,75 +35,69 @@ from op_tests._support.windowing import (
     OVERHANGING,
     PADDINGS,
     RESIZED,
+    SPECIAL,
     TF_ACTIVATIONS,
     UPSAMPLING,
     WINDOW,
+    clamps_infinity,
+    convolve,
+    convolve_transposed,
     dilations_of,
     each_with,
     geometries,
     over_channels,
     transposed_sides,
 )
-from zip_test_utils import (
-    Graph,
-    Options,
-    Parameters,
-    given_tensor,
-    make_zip_of_tests,
-    quantized,
-    random_tensor,
-    register_make_test_function,
-)
 
 FED: dict[Any, Any] = {"const_filter": [False]}
 # With 16 filters, enough weights for the converter to quantize them.
-HYBRID = {
+DYNAMIC_RANGE = {
     WINDOW: [([2, 5, 4, 12], [3, 2], [2, 1]), ([1, 3, 2, 65], [1, 1], [1, 1])],
     "filters": [16],
     **PADDINGS,
-    **quantized("dynamic"),
+    **z.quantized("dynamic"),
 }
 FUSED = ["RELU", "RELU6", "RELU_N1_TO_1", "MINIMUM", "MAXIMUM", "ADD", "MUL"]
 
 
-def image(p: Parameters, name: str = "x") -> tf.Tensor:
-    return random_tensor(name, tf.float32, p["shape"], dynamic=p.get("dynamic", False))
+def image(p: z.Parameters, name: str = "x") -> tf.Tensor:
+    return z.random_tensor(name, tf.float32, p["shape"], dynamic=p.get("dynamic", False))
 
 
-def weights(p: Parameters, shape: Sequence[int], depth: int) -> tf.Tensor:
+def weights(p: z.Parameters, shape: Sequence[int], depth: int) -> tf.Tensor:
     """Sized so that a sum of `depth` products is within about ±10: either side of every activation's limits."""
     reach = 4 / math.sqrt(max(depth, 1))
-    return random_tensor("filter", tf.float32, shape, -reach, reach, const=p.get("const_filter", True))
+    return z.random_tensor("filter", tf.float32, shape, -reach, reach, const=p.get("const_filter", True))
 
 
-def finish(p: Parameters, inputs: list[tf.Tensor], y: tf.Tensor, activation: str = "NONE") -> Graph:
+def finish(p: z.Parameters, inputs: list[tf.Tensor], y: tf.Tensor, activation: str = "NONE") -> z.Graph:
     """Adds the bias and the activation that the point asks for."""
     if bias := p.get("bias"):
-        inputs = [*inputs, random_tensor("bias", tf.float32, y.shape[-1:], const=bias == "const")]
+        inputs = [*inputs, z.random_tensor("bias", tf.float32, y.shape[-1:], const=bias == "const")]
         y = tf.nn.bias_add(y, inputs[-1])
     return inputs, [TF_ACTIVATIONS[p.get("activation", activation)](y)]
 
 
-def _filter(p: Parameters, filters: int = 4) -> tf.Tensor:
+def _filter(p: z.Parameters, filters: int = 4) -> tf.Tensor:
     window = [*p["window"], p["shape"][-1] // p.get("groups", 1)]
     return weights(p, [*window, p.get("filters", filters)], math.prod(window))
 
 
-def _conv_2d(p: Parameters, x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+def _conv_2d(p: z.Parameters, x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     padding = p["padding"] if isinstance(p["padding"], str) else [[0, 0], *p["padding"], [0, 0]]
     return tf.nn.conv2d(x, w, p["strides"], padding, dilations=dilations_of(p))
 
 
-def _make_conv(options: Options, grids: list[dict[Any, Any]], activation: str = "NONE") -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_conv(options: z.Options, grids: list[dict[Any, Any]], activation: str = "NONE") -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x, w = image(p), _filter(p)
         return finish(p, [x, w], _conv_2d(p, x, w), activation)
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=FUSED)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=FUSED)
 
 
-@register_make_test_function()
-def make_conv_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_tests(options: z.Options) -> None:
     """CONV_2D over geometry, dilation, channel counts, groups and explicit padding."""
     dilated = {WINDOW: [BASELINE, ([1, 9, 8, 2], [3, 3], [1, 1])], **PADDINGS, "dilations": DILATIONS}
     grouped = {WINDOW: [([2, 5, 4, 6], [3, 2], [2, 1])], **PADDINGS, ("groups", "filters"): [(2, 4), (3, 9), (2, 2)]}
@@ -100,9 +110,9 @@ def make_conv_tests(options: Options) -> None:
         {WINDOW: [BASELINE], "padding": [[[2, 0], [1, 3]], [[1, 1], [1, 1]]], **INTEGER_ENDS},
         AT_BASELINE | {"bias": ["const"], "const_filter": [False, True]},
         EMPTY_BATCH,
-        HYBRID,
-        HYBRID | {"dilations": [[2, 3]], "bias": ["const"]},
-        RESIZED | quantized("float", "int8"),
+        DYNAMIC_RANGE,
+        DYNAMIC_RANGE | {"dilations": [[2, 3]], "bias": ["const"]},
+        RESIZED | z.quantized("float", "int8"),
     ]
     _make_conv(options, grids)
 
@@ -112,75 +122,75 @@ def _activation_grids() -> list[dict[Any, Any]]:
     return [
         some | ALL_STATIC,
         some | FED,
-        AT_BASELINE | {"dilations": DILATIONS} | quantized("float", "int8", "16x8"),
+        AT_BASELINE | {"dilations": DILATIONS} | z.quantized("float", "int8", "16x8"),
         over_channels([5], [1, 1]) | {"filters": [1, 8, 17], "bias": ["const"]} | INTEGER_ENDS,
-        HYBRID,
+        DYNAMIC_RANGE,
     ]
 
 
-@register_make_test_function()
-def make_conv_relu_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_relu_tests(options: z.Options) -> None:
     """CONV_2D with a ReLU fused into it."""
     _make_conv(options, _activation_grids(), "RELU")
 
 
-@register_make_test_function()
-def make_conv_relu1_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_relu1_tests(options: z.Options) -> None:
     """CONV_2D with a clamp to [-1, 1] fused into it."""
     _make_conv(options, _activation_grids(), "RELU_N1_TO_1")
 
 
-@register_make_test_function()
-def make_conv_relu6_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_relu6_tests(options: z.Options) -> None:
     """CONV_2D with a ReLU6 fused into it."""
     _make_conv(options, _activation_grids(), "RELU6")
 
 
-@register_make_test_function()
-def make_conv_bias_relu6_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_bias_relu6_tests(options: z.Options) -> None:
     """CONV_2D that takes in both a bias and a ReLU6, which must apply in that order."""
     grids = [
         {WINDOW: GEOMETRY[:4], **PADDINGS, **INTEGER_ENDS},
         AT_BASELINE | FED,
-        AT_BASELINE | quantized("int8", "16x8"),
-        HYBRID,
+        AT_BASELINE | z.quantized("int8", "16x8"),
+        DYNAMIC_RANGE,
     ]
     _make_conv(options, each_with(grids, {"bias": ["const"]}), "RELU6")
 
 
-def _make_shared(options: Options, grids: list[dict[Any, Any]]) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_shared(options: z.Options, grids: list[dict[Any, Any]]) -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         a, b, w = image(p, "a"), image(p, "b"), _filter(p)
         first, second = _conv_2d(p, a, w), _conv_2d(p, b, w)
         if p.get("fully_quantize"):  # else they would share one bias of zeros, whose scale suits only one of them
-            first, second = (y + random_tensor("bias", tf.float32, y.shape[-1:], const=True) for y in (first, second))
+            first, second = (y + z.random_tensor("bias", tf.float32, y.shape[-1:], const=True) for y in (first, second))
         if p["scaled"]:  # folding this into the weights must leave the other convolution's alone
-            first *= random_tensor("factors", tf.float32, first.shape[-1:], 1.5, 3, const=True)
+            first *= z.random_tensor("factors", tf.float32, first.shape[-1:], 1.5, 3, const=True)
         return [a, b], [first, second]
 
-    make_zip_of_tests(options, each_with(grids, {"scaled": [False, True]}), build_graph, expected_ops=["CONV_2D"])
+    z.make_zip_of_tests(options, each_with(grids, {"scaled": [False, True]}), build_graph, expected_ops=["CONV_2D"])
 
 
-@register_make_test_function()
-def make_conv_with_shared_weights_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_with_shared_weights_tests(options: z.Options) -> None:
     """Two convolutions of one constant filter, which a runtime must not repack in place."""
-    _make_shared(options, [{WINDOW: GEOMETRY[:2], **PADDINGS, **INTEGER_ENDS}, HYBRID])
+    _make_shared(options, [{WINDOW: GEOMETRY[:2], **PADDINGS, **INTEGER_ENDS}, DYNAMIC_RANGE])
 
 
-@register_make_test_function()
-def make_conv_to_depthwiseconv_with_shared_weights_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv_to_depthwiseconv_with_shared_weights_tests(options: z.Options) -> None:
     """Two one-channel convolutions of one filter, which a compiler may rewrite as depthwise ones."""
     one_channel = {WINDOW: [([2, 7, 6, 1], [3, 2], [2, 1])], **PADDINGS, "filters": [1, 3]}
-    _make_shared(options, [one_channel | quantized("float", "int8_io")])
+    _make_shared(options, [one_channel | z.quantized("float", "int8_io")])
 
 
-def _depthwise(p: Parameters, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _depthwise(p: z.Parameters, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     w = weights(p, [*p["window"], p["shape"][-1], p.get("multiplier", 1)], math.prod(p["window"]))
     return w, tf.nn.depthwise_conv2d(x, w, [1, *p["strides"], 1], p["padding"], dilations=p.get("dilations"))
 
 
-@register_make_test_function()
-def make_depthwiseconv_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_depthwiseconv_tests(options: z.Options) -> None:
     """DEPTHWISE_CONV_2D over geometry, depth multipliers, channel counts and fused activations."""
     # TensorFlow's kernel takes equal strides only. depthwise_conv_2d_direct has the others.
     square = [(shape, window, [strides[0]] * 2) for shape, window, strides in GEOMETRY]
@@ -196,67 +206,67 @@ def make_depthwiseconv_tests(options: Options) -> None:
         fast_path | INTEGER_ENDS,
         baseline | {"bias": ["const"], "activation": list(TF_ACTIVATIONS)} | INTEGER_ENDS,
         {WINDOW: [([2, 8, 6, 3], [3, 2], [1, 1])], **PADDINGS, "dilations": DILATIONS, **INTEGER_ENDS},
-        over_channels([57], [3, 3]) | {"multiplier": [2]} | quantized("dynamic"),
+        over_channels([57], [3, 3]) | {"multiplier": [2]} | z.quantized("dynamic"),
         RESIZED | {WINDOW: square[:1]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         w, y = _depthwise(p, x := image(p))
         return finish(p, [x, w], y)
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["DEPTHWISE_CONV_2D"], absent_ops=FUSED)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["DEPTHWISE_CONV_2D"], absent_ops=FUSED)
 
 
-def _make_dilated(options: Options, grids: list[dict[Any, Any]]) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_dilated(options: z.Options, grids: list[dict[Any, Any]]) -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x, w = image(p), _filter(p)
         # This spells dilation as SpaceToBatchND, a plain convolution and BatchToSpaceND.
         y = tf.compat.v1.nn.convolution(x, w, p["padding"], dilation_rate=p["dilations"])
         return finish(p, [x, w], y)
 
     gone = ["SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"]
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=gone)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=gone)
 
 
-@register_make_test_function()
-def make_identify_dilated_conv_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_identify_dilated_conv_tests(options: z.Options) -> None:
     """A convolution between SpaceToBatchND and BatchToSpaceND becomes one dilated CONV_2D."""
     images = [([2, 8, 6, 3], [3, 2]), ([1, 9, 11, 2], [3, 3]), ([1, 7, 13, 1], [2, 4])]
     grid = {("shape", "window"): images, "dilations": [*DILATIONS, [2, 2]], **PADDINGS}
-    _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | quantized("int8_io")])
+    _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | z.quantized("int8_io")])
 
 
-@register_make_test_function()
-def make_identify_dilated_conv1d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_identify_dilated_conv1d_tests(options: z.Options) -> None:
     """The same in one dimension, where a reshape to an image of one row comes between them."""
     grid = {("shape", "window"): [([2, 19, 3], [3]), ([1, 24, 1], [4])], "dilations": [[2], [3], [7]], **PADDINGS}
-    _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | quantized("float", "int8_io")])
+    _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | z.quantized("float", "int8_io")])
 
 
-def _make_transposed(options: Options, grids: list[dict[Any, Any]], operator: str, **claims: Any) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_transposed(options: z.Options, grids: list[dict[Any, Any]], operator: str, **claims: Any) -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         (batch, *_, channels), filters = p["shape"], p.get("filters", 3)
         x, w = image(p), weights(p, [*p["window"], filters, channels], channels * math.prod(p["window"]))
         sides = [batch, *transposed_sides(p), filters]
-        size = given_tensor("size", p.get("size_dtype", tf.int32), sides, const=p.get("const_size", True))
+        size = z.given_tensor("size", p.get("size_dtype", tf.int32), sides, const=p.get("const_size", True))
         transposed = tf.nn.conv2d_transpose if operator == "TRANSPOSE_CONV" else tf.nn.conv3d_transpose
         return finish(p, [x, w, size], transposed(x, w, size, p["strides"], p["padding"]))
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
 
 
 STRIDED = [row for row in UPSAMPLING if row[2] != [1, 1]]
 
 
-@register_make_test_function()
-def make_conv2d_transpose_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv2d_transpose_tests(options: z.Options) -> None:
     """TRANSPOSE_CONV with a fed filter, and an output shape that is constant or known only at run time."""
     grids = [{WINDOW: UPSAMPLING, **PADDINGS}, {WINDOW: STRIDED, **PADDINGS, "spare": [3]}]
     _make_transposed(options, each_with(grids, FED | {"const_size": [False, True]}), "TRANSPOSE_CONV")
 
 
-@register_make_test_function()
-def make_transpose_conv_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_transpose_conv_tests(options: z.Options) -> None:
     """TRANSPOSE_CONV with a constant filter, at each output size that a stride allows, and with a fused bias."""
     baseline = {WINDOW: UPSAMPLING[:1], **PADDINGS}
     grids = [
@@ -264,13 +274,13 @@ def make_transpose_conv_tests(options: Options) -> None:
         {WINDOW: STRIDED, **PADDINGS, "spare": [3], **INTEGER_ENDS},
         baseline | {"bias": ["const"], "activation": ["NONE", "RELU", "RELU6"]} | INTEGER_ENDS,
         over_channels([1, 8, 17]) | {"filters": [1, 4, 9], "bias": ["const"]} | INTEGER_ENDS,
-        HYBRID,
+        DYNAMIC_RANGE,
     ]
     _make_transposed(options, grids, "TRANSPOSE_CONV", absent_ops=FUSED)
 
 
-@register_make_test_function()
-def make_conv3d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv3d_tests(options: z.Options) -> None:
     """CONV_3D with a stride and a window of its own on each axis, and a fused bias and activation."""
     baseline = {WINDOW: GEOMETRY_3D[1:2], "padding": ["SAME"]}
     grids = [
@@ -280,15 +290,15 @@ def make_conv3d_tests(options: Options) -> None:
         baseline | {"dynamic": [[0], [0, 1, 2, 3]]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x, w = image(p), _filter(p, filters=3)
         return finish(p, [x, w], tf.nn.conv3d(x, w, [1, *p["strides"], 1], p["padding"]))
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_3D"])
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_3D"])
 
 
-@register_make_test_function()
-def make_conv3d_transpose_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_conv3d_transpose_tests(options: z.Options) -> None:
     """CONV_3D_TRANSPOSE with fed and constant operands, an output shape of either index type, and spare rows."""
     all_fed: dict[Any, Any] = {
         "shape": [[2, 3, 4, 5, 2], [2, 5, 6, 8, 2]],
@@ -305,3 +315,137 @@ def make_conv3d_transpose_tests(options: Options) -> None:
     ]
     grids = [all_fed, {WINDOW: uneven, "spare": [0, 2]}, {WINDOW: uneven[:1], "filters": [1, 8], "bias": ["const"]}]
     _make_transposed(options, each_with(grids, PADDINGS), "CONV_3D_TRANSPOSE")
+
+
+def _fields(p: z.Parameters, dilated: bool = True) -> dict[str, Any]:
+    axes = "DHW"[-len(p["window"]) :]
+    fields = {f"stride{axis}": stride for axis, stride in zip(axes, p["strides"], strict=True)}
+    if dilated:
+        fields |= {f"dilation{axis}Factor": factor for axis, factor in zip(axes, dilations_of(p), strict=True)}
+    return fields | {"padding": p["padding"], "fusedActivationFunction": p.get("activation", "NONE")}
+
+
+def _geometry_grids(types: list[Any]) -> list[dict[Any, Any]]:
+    return [
+        {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[5]], **PADDINGS, TYPES: types},
+        AT_BASELINE | {"dilations": DILATIONS[1:], TYPES: types},
+    ]
+
+
+@z.register_make_test_function()
+def make_conv_2d_direct_tests(options: z.Options) -> None:
+    """CONV_2D on each type of input, weights and bias, plain and grouped."""
+    types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32, *with_int4(HYBRID, INT8, INT16, INT16_BIAS32)]
+    deep = {WINDOW: [([1, 3, 4, 72], [3, 3], [1, 1])], "padding": ["SAME"]}
+    grids = [
+        *_geometry_grids(types[1:]),
+        *arithmetic_grids(AT_BASELINE, deep, types),
+        {WINDOW: [GEOMETRY[1], *GEOMETRY[6:]], **PADDINGS, TYPES: [UINT8]},
+        {WINDOW: [([2, 5, 4, 6], [3, 2], [2, 1])], "padding": ["SAME"], "groups": [2, 6], "filters": [6], TYPES: types},
+        # An odd count of 4-bit weights leaves half of the last byte unused.
+        over_channels([1, 3, 17]) | {"filters": [3], TYPES: [UINT8, *with_int4(INT8)]},
+        AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False]},
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        it = layer(p, p["shape"], [p.get("filters", 4), *p["window"], p["shape"][-1] // p.get("groups", 1)])
+        fields = z.builtin_options("Conv2DOptions", **_fields(p), **bias_type_option(p))
+        definition = it.definition(lambda x, w: convolve(x, w, p))
+        return z.single_operator("CONV_2D", [it.x, it.weights, it.bias], [it.y], definition, fields)
+
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+
+
+@z.register_make_test_function()
+def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
+    """DEPTHWISE_CONV_2D on each type, with unequal strides and dilations, and with no bias."""
+    types = [FLOAT, HYBRID, UINT8, INT8, INT16, *with_int4(INT8)]
+    deep = {WINDOW: [([1, 25, 26, 2], [25, 25], [1, 1])], "padding": ["VALID"]}
+    grids = [
+        *each_with(_geometry_grids(types), {"multiplier": [2]}),
+        *arithmetic_grids(AT_BASELINE, deep, types),
+        {WINDOW: GEOMETRY[6:], **PADDINGS, TYPES: [FLOAT, UINT8, INT8]},
+        AT_BASELINE | {TYPES: [*without_bias(FLOAT, HYBRID, UINT8, INT8, INT16), *with_int4(INT16)]},
+        over_channels([1, 2, 8, 16]) | {"multiplier": [1, 2, 8], TYPES: [UINT8]},
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        multiplier = p.get("multiplier", 1)
+        it = layer(p, p["shape"], [1, *p["window"], p["shape"][-1] * multiplier], axis=3)
+        fields = z.builtin_options("DepthwiseConv2DOptions", depthMultiplier=multiplier, **_fields(p))
+        definition = it.definition(lambda x, w: convolve(x, w.swapaxes(0, 3), p))
+        inputs = [it.x, it.weights, *filter(None, [it.bias])]
+        return z.single_operator("DEPTHWISE_CONV_2D", inputs, [it.y], definition, fields)
+
+    def litert_wrong(p: z.Parameters) -> str | None:
+        is_packed = (p["dtype"], p["weights"]) == ("int16", "int4")
+        return "its 16-bit kernel accepts 4-bit weights but does not unpack them" if is_packed else clamps_infinity(p)
+
+    def litert_crashes(p: z.Parameters) -> list[str]:
+        return ["optimized"] if p["bias"] is None and p["dtype"] != "int16" else []  # they read the absent bias
+
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=litert_wrong, litert_crashes=litert_crashes)
+
+
+def _size(p: z.Parameters, filters: int) -> z.Operand:
+    sides = [p["shape"][0], *transposed_sides(p), filters]
+    return z.given_operand("size", "int32", sides, const=p.get("const_size", True))
+
+
+@z.register_make_test_function()
+def make_transpose_conv_direct_tests(options: z.Options) -> None:
+    """TRANSPOSE_CONV on each type, with and without its fourth input, the bias."""
+    types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32]
+    baseline = {WINDOW: UPSAMPLING[:1], "padding": ["SAME"]}
+    deep = {WINDOW: [([1, 3, 4, 72], [3, 3], [1, 1])], "padding": ["SAME"]}
+    grids = [
+        {WINDOW: [UPSAMPLING[i] for i in (0, 2, 5, 6)], **PADDINGS, TYPES: types},
+        *arithmetic_grids(baseline, deep, types),
+        baseline | {TYPES: without_bias(*types[:5])},
+        baseline | {TYPES: types, "const_size": [False], "spare": [1]},
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        it = layer(p, p["shape"], [3, *p["window"], p["shape"][-1]])
+        fields = z.builtin_options("TransposeConvOptions", **_fields(p, dilated=False), **bias_type_option(p))
+        define = it.definition(lambda x, w: convolve_transposed(x, w, p))
+        inputs = [_size(p, 3), it.weights, it.x, *filter(None, [it.bias])]
+        return z.single_operator("TRANSPOSE_CONV", inputs, [it.y], lambda _, w, x, *b: define(x, w, *b), fields)
+
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+
+
+def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
+    uneven = {WINDOW: [(shape, [2, 3, 2], strides) for strides in ([1, 1, 1], [2, 1, 3])], **PADDINGS}
+    baseline = {WINDOW: [(shape, [2, 3, 2], [2, 1, 3])], "padding": ["SAME"]}
+    grids = [
+        uneven | {TYPES: [FLOAT], "dilations": [[2, 1, 1], [1, 2, 1], [1, 1, 2], [3, 2, 1]]},
+        baseline | {TYPES: [FLOAT, *without_bias(FLOAT)], "activation": ACTIVATIONS},
+        baseline | {TYPES: [FLOAT], "fed": ["bias", "weights_and_bias"]},
+        baseline | {TYPES: [FLOAT], **SPECIAL},
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        fields, channels = z.builtin_options("Conv3DOptions", **_fields(p)), p["shape"][-1]
+        if operator == "CONV_3D":
+            it = layer(p, p["shape"], [*p["window"], channels, 3], axis=4)
+            define = it.definition(lambda x, w: convolve(x, w.transpose(4, 0, 1, 2, 3), p))
+            return z.single_operator(operator, [it.x, it.weights, it.bias], [it.y], define, fields)
+        it = layer(p, p["shape"], [*p["window"], 3, channels], axis=3)
+        define = it.definition(lambda x, w: convolve_transposed(x, w.transpose(3, 0, 1, 2, 4), p))
+        inputs = [_size(p, 3), it.weights, it.x, it.bias]
+        return z.single_operator(operator, inputs, [it.y], lambda _, w, x, bias: define(x, w, bias), fields)
+
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+
+
+@z.register_make_test_function()
+def make_conv_3d_direct_tests(options: z.Options) -> None:
+    """CONV_3D with dilations, each activation, and a bias that is constant, fed or absent."""
+    _make_3d(options, "CONV_3D", [2, 5, 6, 4, 2])
+
+
+@z.register_make_test_function()
+def make_conv_3d_transpose_direct_tests(options: z.Options) -> None:
+    """CONV_3D_TRANSPOSE with dilations, each activation, and a bias that is constant, fed or absent."""
+    _make_3d(options, "CONV_3D_TRANSPOSE", [2, 2, 4, 3, 2])

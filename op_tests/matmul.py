@@ -1,23 +1,33 @@
 """Matrix products: fully connected layers, batched products and einsum."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 
+import zip_test_utils as z
 from op_tests._support.common import CHANNELS
-from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS, TF_ACTIVATIONS
-from zip_test_utils import (
-    Graph,
-    Options,
-    Parameters,
-    drawn_tensor,
-    make_zip_of_tests,
-    quantized,
-    random_tensor,
-    register_make_test_function,
+from op_tests._support.sparsity import dense_level, sparse_level
+from op_tests._support.weighted import (
+    FLOAT,
+    HYBRID,
+    INT8,
+    INT16,
+    INT16_BIAS32,
+    TYPES,
+    UINT8,
+    Layer,
+    arithmetic_grids,
+    bias_type_option,
+    exact_on_grid,
+    layer,
+    with_int4,
+    without_bias,
 )
+from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS, SPECIAL, TF_ACTIVATIONS, clamps_infinity
 
 SIZES = ("batch", "depth", "units")
 ADJOINTS: dict[Any, Any] = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
@@ -36,8 +46,8 @@ PRODUCTS = [
 ]
 
 
-@register_make_test_function()
-def make_fully_connected_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_fully_connected_tests(options: z.Options) -> None:
     """FULLY_CONNECTED over depths and widths around vector sizes, input ranks, transposes, biases and activations."""
     baseline = {SIZES: [([3], 11, 5)]}
     transposes = {"transpose_a": [False, True], "transpose_b": [False, True]}
@@ -48,80 +58,84 @@ def make_fully_connected_tests(options: Options) -> None:
         {"batch": [[2]], "depth": [6], "units": CHANNELS, "bias": [True], **INTEGER_ENDS},
         {"batch": [[1], [8], [17], [2, 3], [2, 1, 3], [2, 1, 2, 3]], "depth": [10], "units": [7], **INTEGER_ENDS},
         {SIZES: [([5], 11, 9)], "bias": [False, True], "activation": list(TF_ACTIVATIONS), **INTEGER_ENDS},
-        {SIZES: [([1], 64, 16), ([3], 33, 35), ([2, 3], 129, 8)], "bias": [False, True], **quantized("dynamic")},
-        {SIZES: [([4], 33, 35)], "activation": ["RELU", "RELU6"], **quantized("dynamic")},
-        baseline | {"dynamic": [[0]]} | quantized("float", "int8", "16x8"),
+        {SIZES: [([1], 64, 16), ([3], 33, 35), ([2, 3], 129, 8)], "bias": [False, True], **z.quantized("dynamic")},
+        {SIZES: [([4], 33, 35)], "activation": ["RELU", "RELU6"], **z.quantized("dynamic")},
+        baseline | {"dynamic": [[0]]} | z.quantized("float", "int8", "16x8"),
         {SIZES: [([0], 11, 5)], "dynamic": [[0]]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         (batch, depth, units), reach = (p[key] for key in SIZES), 4 / math.sqrt(p["depth"])
         flip_a, flip_b = p.get("transpose_a", False), p.get("transpose_b", False)
         x_shape, w_shape = [depth, *batch] if flip_a else [*batch, depth], [units, depth] if flip_b else [depth, units]
-        x = random_tensor("x", tf.float32, x_shape, dynamic=p.get("dynamic", False))
-        w = random_tensor("w", tf.float32, w_shape, -reach, reach, const=p.get("const_filter", True))
+        x = z.random_tensor("x", tf.float32, x_shape, dynamic=p.get("dynamic", False))
+        w = z.random_tensor("w", tf.float32, w_shape, -reach, reach, const=p.get("const_filter", True))
         y = tf.matmul(x, w, flip_a, flip_b)
         if p.get("bias"):
-            y += random_tensor("bias", tf.float32, [units], const=True)
+            y += z.random_tensor("bias", tf.float32, [units], const=True)
         return [x, w], [TF_ACTIVATIONS[p.get("activation", "NONE")](y)]
 
-    def expected_ops(p: Parameters) -> list[str]:
+    def expected_ops(p: z.Parameters) -> list[str]:
         return ["FULLY_CONNECTED" if p.get("const_filter", True) or p["transpose_b"] else "BATCH_MATMUL"]
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, absent_ops=["ADD", "RELU", "RELU6"])
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, absent_ops=["ADD", "RELU", "RELU6"])
 
 
-@register_make_test_function()
-def make_fully_connected_4bit_hybrid_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_fully_connected_4bit_hybrid_tests(options: z.Options) -> None:
     """Float FULLY_CONNECTED with weights trained for four bits, on and off the 4x32 tiles that kernels pack."""
     options.experimental_low_bit_qat = True
-    grid = {"batch": [1, 3, 4, 9], ("depth", "units"): [(32, 32), (40, 27), (128, 9), (66, 17)], **quantized("dynamic")}
+    grid = {
+        "batch": [1, 3, 4, 9],
+        ("depth", "units"): [(32, 32), (40, 27), (128, 9), (66, 17)],
+        **z.quantized("dynamic"),
+    }
 
-    def build_graph(p: Parameters) -> Graph:
-        x = random_tensor("x", tf.float32, [p["batch"], p["depth"]])
-        w = drawn_tensor("w", tf.float32, lambda: np.random.randint(-7, 8, [p["depth"], p["units"]]) / 16, const=True)
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = z.random_tensor("x", tf.float32, [p["batch"], p["depth"]])
+        w = z.drawn_tensor("w", tf.float32, lambda: np.random.randint(-7, 8, [p["depth"], p["units"]]) / 16, const=True)
         trained = tf.quantization.fake_quant_with_min_max_vars(w, -7 / 16, 7 / 16, num_bits=4, narrow_range=True)
         return [x], [tf.matmul(x, trained)]
 
-    make_zip_of_tests(options, [grid], build_graph, expected_ops=["FULLY_CONNECTED"])
+    z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["FULLY_CONNECTED"])
 
 
-def _batched_product(p: Parameters) -> Graph:
+def _batched_product(p: z.Parameters) -> z.Graph:
     def operand(name: str, reach: float) -> tf.Tensor:
         *batch, rows, columns = p[name]
         shape = [*batch, columns, rows] if p.get(f"adjoint_{name}") else p[name]
         how = {"const": p.get("const") == name, "dynamic": p.get("dynamic", False)}
-        return random_tensor(name, tf.float32, shape, -reach, reach, **how)
+        return z.random_tensor(name, tf.float32, shape, -reach, reach, **how)
 
     a, b = operand("a", 4), operand("b", 2)
     return [a, b], [tf.raw_ops.BatchMatMulV2(x=a, y=b, adj_x=p.get("adjoint_a"), adj_y=p.get("adjoint_b"))]
 
 
-@register_make_test_function()
-def make_batchmatmul_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_batchmatmul_tests(options: z.Options) -> None:
     """BATCH_MATMUL with each adjoint, batches that broadcast on both sides, and either operand constant."""
     grids: list[dict[Any, Any]] = [
         {("a", "b"): PRODUCTS, **ADJOINTS, **INTEGER_ENDS},
-        {("a", "b"): PRODUCTS[:2], **ADJOINTS, **quantized("int8", "16x8")},
-        {("a", "b"): PRODUCTS[:2], **ADJOINTS, "const": ["a", "b"], **quantized("float", "int8_io")},
+        {("a", "b"): PRODUCTS[:2], **ADJOINTS, **z.quantized("int8", "16x8")},
+        {("a", "b"): PRODUCTS[:2], **ADJOINTS, "const": ["a", "b"], **z.quantized("float", "int8_io")},
         {("a", "b"): [([2, 3, depth], [2, depth, 5]) for depth in (8, 9, 16, 17, 33, 130)], **INTEGER_ENDS},
         {("a", "b"): [([2, 9, 3], [2, 3, 17]), ([2, 17, 3], [2, 3, 8])], **INTEGER_ENDS},
-        {("a", "b"): [([2, 3, 33], [2, 33, 17])], **ADJOINTS, "const": ["b"], **quantized("dynamic")},
+        {("a", "b"): [([2, 3, 33], [2, 33, 17])], **ADJOINTS, "const": ["b"], **z.quantized("dynamic")},
         {("a", "b"): [PRODUCTS[0], PRODUCTS[4], ([0, 3, 5], [0, 5, 4])], "dynamic": [[0], True]},
     ]
-    make_zip_of_tests(options, grids, _batched_product, expected_ops=["BATCH_MATMUL"])
+    z.make_zip_of_tests(options, grids, _batched_product, expected_ops=["BATCH_MATMUL"])
 
 
-@register_make_test_function()
-def make_unroll_batch_matmul_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_unroll_batch_matmul_tests(options: z.Options) -> None:
     """A batched product that the converter is asked to unroll into one product for each matrix."""
     options.unfold_batchmatmul = True
     grids = [{("a", "b"): [PRODUCTS[i] for i in (0, 1, 4, 5, 7)], **ADJOINTS, "const": ["b"]}]
-    make_zip_of_tests(options, grids, _batched_product, expected_ops=["FULLY_CONNECTED"], absent_ops=["BATCH_MATMUL"])
+    z.make_zip_of_tests(options, grids, _batched_product, expected_ops=["FULLY_CONNECTED"], absent_ops=["BATCH_MATMUL"])
 
 
-@register_make_test_function()
-def make_einsum_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_einsum_tests(options: z.Options) -> None:
     """Contractions that become BATCH_MATMUL between transposes and reshapes."""
     sides = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "l": 2, ".": 2}  # so an ellipsis stands for [2, 2, 2]
     equations = [
@@ -129,14 +143,145 @@ def make_einsum_tests(options: Options) -> None:
         *["bihj,bkhj->bhik", "bhik,bkhj->bihj", "bij,jhk->bihk", "bihj,hjk->bik", "ijl,ljk->ik", "...ij,jk->...ik"],
     ]
     grids = [
-        {"equation": equations, **quantized("float", "int8")},
+        {"equation": equations, **z.quantized("float", "int8")},
         {"equation": ["bij,bjk->bik", "bihj,bkhj->bhik", "bij,jhk->bihk", "bihj,hjk->bik"], "dynamic": [[0], [0, 1]]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         first, second = ([sides[letter] for letter in term] for term in p["equation"].split("->")[0].split(","))
-        a = random_tensor("a", tf.float32, first, dynamic=p.get("dynamic", False))
-        b = random_tensor("b", tf.float32, second, -1, 1)
+        a = z.random_tensor("a", tf.float32, first, dynamic=p.get("dynamic", False))
+        b = z.random_tensor("b", tf.float32, second, -1, 1)
         return [a, b], [tf.einsum(p["equation"], a, b)]
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["BATCH_MATMUL"])
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["BATCH_MATMUL"])
+
+
+ROWS = ("shape", "units")
+WIDE_WEIGHTS = ("int16", "int16", "int64")
+
+
+def _pruned(weights: z.Operand, block: int) -> z.Operand:
+    """The weights with half of their runs of `block` zeroed and left out, and all of the second row's."""
+    assert weights.draw is not None
+    dense = weights.draw()
+    runs = dense.reshape(len(dense), -1, block)
+    kept = np.random.permutation(np.arange(runs.size // block) % 2 == 0).reshape(runs.shape[:2])
+    kept[1] = False
+    layout = schema.SparsityParametersT()
+    layout.dimMetadata = [dense_level(len(dense)), sparse_level(kept), *([dense_level(block)] if block > 1 else [])]
+    layout.traversalOrder, layout.blockMap = list(range(len(layout.dimMetadata))), [1] if block > 1 else None
+    pruned = (runs * kept[..., None]).reshape(dense.shape)
+    return replace(weights, draw=lambda: pruned, sparse=(layout, runs[kept].ravel()))
+
+
+def _shuffled(it: Layer, fields: Any, definition: Any, shape: list[int]) -> z.DirectModel:
+    """The node gets the weights in 4x16 tiles with their sign bits flipped, and a second output to work in."""
+    assert it.weights.draw is not None
+    plain = it.weights.draw()
+    tiles = plain.reshape(len(plain) // 4, 4, -1, 16).swapaxes(1, 2).reshape(plain.shape) ^ 0x80
+    inputs = [it.x, replace(it.weights, draw=lambda: tiles), it.bias]
+    node = z.Node("FULLY_CONNECTED", inputs, [it.y, z.result("workspace", "uint8", shape)], fields)
+    return z.DirectModel([it.x, it.weights, it.bias], [it.y], [node], definition)
+
+
+@z.register_make_test_function()
+def make_fully_connected_direct_tests(options: z.Options) -> None:
+    """FULLY_CONNECTED on each type of input, weights and bias, in each layout of its weights."""
+    narrow = with_int4(HYBRID, INT8, INT16, INT16_BIAS32)
+    types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32, WIDE_WEIGHTS, *narrow]
+    baseline = {ROWS: [([5, 18], 7)]}
+    grids: list[dict[Any, Any]] = [
+        {ROWS: [([5, 18], 7), ([1, 33], 3), ([4, 64], 17)], TYPES: types},
+        *arithmetic_grids(baseline, {ROWS: [([2, 700], 4)]}, types),
+        baseline | {TYPES: without_bias(*types[:5], WIDE_WEIGHTS, *narrow[:3])},
+        baseline | {TYPES: [("int16", "int16", "int32")], "values": ["ties", "amplified"]},
+        baseline | {TYPES: [UINT8, *without_bias(UINT8)], "output": ["int16"], "activation": ["NONE", "RELU6"]},
+        baseline | {TYPES: [HYBRID, narrow[0]], "per_channel": [False]},
+        baseline | {TYPES: [INT8], "per_channel": [False], "weights_zero": [-9, 20], "beyond_spec": [True]},
+        {ROWS: [([2, 3, 10], 4), ([2, 1, 3, 10], 4), ([10], 4)], "keep_dims": [False, True], TYPES: types[:5]},
+        # Rows are cut from the flattened input, whatever its last side is.
+        {ROWS: [([2, 3, 4], 5)], "depth": [12, 6], TYPES: [FLOAT, UINT8, INT8]},
+        baseline
+        | {
+            TYPES: [HYBRID, narrow[0]],
+            "asymmetric": [True],
+            "per_channel": [False, True],
+            "values": [z.OMITTED, "on_grid"],
+        },
+        {
+            ROWS: [([3, 32], 6)],
+            (*TYPES, "sparse_block"): [(*FLOAT, 1), (*FLOAT, 4), (*HYBRID, 16), (*INT8, 16)],
+            "activation": ["NONE", "RELU"],
+        },
+        {
+            ROWS: [([1, 32], 8), ([4, 48], 4)],
+            (*TYPES, "output", "input_zero", "weights_zero", "shuffled"): [(*UINT8, "int16", 128, 128, True)],
+        },
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        shape, units, keep = p["shape"], p["units"], p.get("keep_dims", False)
+        depth = p.get("depth", shape[-1])
+        it = layer(p, shape, [units, depth])
+        # The quantization specification gives int8 weights no zero point, but LiteRT honours one.
+        assert p.get("beyond_spec", False) == (p["weights"] != "uint8" and "weights_zero" in p)
+        fields = z.builtin_options(
+            "FullyConnectedOptions",
+            fusedActivationFunction=it.activation,
+            keepNumDims=keep,
+            asymmetricQuantizeInputs=p.get("asymmetric", False),
+            weightsFormat="SHUFFLED4x16INT8" if p.get("shuffled") else "DEFAULT",
+            **bias_type_option(p),
+        )
+        definition = it.definition(lambda x, w: (x if keep else x.reshape(-1, depth)) @ w.T)
+        if p.get("shuffled"):
+            return _shuffled(it, fields, definition, shape)
+        weights = _pruned(it.weights, p["sparse_block"]) if p.get("sparse_block") else it.weights
+        return z.single_operator("FULLY_CONNECTED", [it.x, weights, it.bias], [it.y], definition, fields)
+
+    def litert_crashes(p: z.Parameters) -> list[str]:
+        return ["reference"] if p.get("output") == "int16" and p["bias"] is None else []  # it reads the absent bias
+
+    z.make_zip_of_models(
+        options,
+        grids,
+        build_model,
+        tolerance=exact_on_grid,
+        litert_wrong=clamps_infinity,
+        litert_crashes=litert_crashes,
+    )
+
+
+@z.register_make_test_function()
+def make_batch_matmul_direct_tests(options: z.Options) -> None:
+    """BATCH_MATMUL on each pair of types, with each adjoint and with zero points on both sides."""
+    types = without_bias(HYBRID, INT8, INT16, WIDE_WEIGHTS)
+    operands = ("a", "b")
+    square, oblong, broadcast = ([2, 4, 4], [2, 4, 4]), ([2, 3, 18], [2, 18, 5]), ([2, 1, 3, 6], [3, 6, 2])
+    adjoints = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
+    int8 = {TYPES: without_bias(INT8)}
+    grids: list[dict[Any, Any]] = [
+        {operands: [square, oblong, broadcast], **adjoints, TYPES: types},
+        {operands: [square, broadcast], **adjoints, **int8, "output": ["int32"], "input_zero": [0]},
+        {operands: [oblong], **int8, "input_zero": [-128, 127], "weights_zero": [-128, 9, 127], "fed": ["weights"]},
+        {operands: [oblong], **int8, "output_zero": [-128, 127]},
+        {operands: [oblong], TYPES: types[1:], "values": ["ties", "amplified"]},
+        {operands: [([1, 2, 700], [1, 700, 4])], TYPES: types[1:], "values": ["extreme"]},
+        {operands: [oblong, broadcast], TYPES: types[:1], "asymmetric": [True], "values": [z.OMITTED, "on_grid"]},
+        {operands: [oblong], TYPES: without_bias(FLOAT), **SPECIAL},
+    ]
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        flips = [p.get(f"adjoint_{name}", False) for name in operands]
+        a, b = ([*p[n][:-2], *p[n][:-3:-1]] if flip else p[n] for n, flip in zip(operands, flips, strict=True))
+        it = layer(p, a, b, axis=len(b) - 1 - flips[1], depth=p["a"][-1], per_channel=False)
+
+        def product(*pair: z.Array) -> z.Array:
+            x, w = (side.swapaxes(-1, -2) if flip else side for side, flip in zip(pair, flips, strict=True))
+            return x @ w
+
+        flags = {"adjX": flips[0], "adjY": flips[1], "asymmetricQuantizeInputs": p.get("asymmetric", False)}
+        fields = z.builtin_options("BatchMatMulOptions", **flags)
+        return z.single_operator("BATCH_MATMUL", [it.x, it.weights], [it.y], product, fields)
+
+    z.make_zip_of_models(options, grids, build_model, tolerance=exact_on_grid)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+import zip_test_utils as z
 from op_tests._support.common import CHANNELS
-from op_tests._support.definitions import windows
+from op_tests._support.definitions import ACTIVATIONS, activate, windows
 from op_tests._support.windowing import (
     ALL_STATIC,
     AT_BASELINE,
@@ -19,30 +20,19 @@ from op_tests._support.windowing import (
     INTEGER_ENDS,
     PADDINGS,
     RESIZED,
+    SPECIAL,
     TF_ACTIVATIONS,
     WINDOW,
+    clamps_infinity,
     each_with,
     geometries,
     over_channels,
     pool,
     ramp,
-)
-from zip_test_utils import (
-    EXACT,
-    Array,
-    ExtraConvertOptions,
-    Graph,
-    Options,
-    Parameters,
-    Tolerance,
-    drawn_tensor,
-    make_zip_of_tests,
-    quantized,
-    random_values,
-    register_make_test_function,
+    with_special,
 )
 
-CUSTOM = ExtraConvertOptions(allow_custom_ops=True)
+CUSTOM = z.ExtraConvertOptions(allow_custom_ops=True)
 # Padding that is taken for zeros wins every maximum of these.
 NEGATIVE: dict[Any, Any] = {"values": ["negative"], "padding": ["SAME"]}
 GRIDS_3D = [
@@ -52,59 +42,59 @@ GRIDS_3D = [
 ]
 
 
-def _input(p: Parameters) -> tf.Tensor:
+def _input(p: z.Parameters) -> tf.Tensor:
     shape = p["shape"]
     draw = {
         # The maxima of large windows of uniform values would all be the same, once quantized.
-        None: lambda: random_values(tf.float32, shape) if math.prod(p["window"]) < 20 else 4 * ramp(shape),
-        "negative": lambda: random_values(tf.float32, shape, -9, -1),
+        None: lambda: z.random_values(tf.float32, shape) if math.prod(p["window"]) < 20 else 4 * ramp(shape),
+        "negative": lambda: z.random_values(tf.float32, shape, -9, -1),
         "wide": lambda: 12 * ramp(shape),
     }[p.get("values")]
-    return drawn_tensor("x", tf.float32, draw, dynamic=p.get("dynamic", False))
+    return z.drawn_tensor("x", tf.float32, draw, dynamic=p.get("dynamic", False))
 
 
-def _make_pool(options: Options, function: Callable[..., tf.Tensor], operator: str) -> None:
+def _make_pool(options: z.Options, function: Callable[..., tf.Tensor], operator: str) -> None:
     grids = [
         *each_with(geometries(), ALL_STATIC),
         {WINDOW: GEOMETRY[:4], **NEGATIVE, **INTEGER_ENDS},
         over_channels(CHANNELS, [2, 3]) | INTEGER_ENDS,
         AT_BASELINE | {"values": ["wide"], "activation": ["RELU", "RELU6", "RELU_N1_TO_1"]},
         EMPTY_BATCH,
-        RESIZED | quantized("float", "int8"),
+        RESIZED | z.quantized("float", "int8"),
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x = _input(p)
         return [x], [TF_ACTIVATIONS[p.get("activation", "NONE")](function(x, p["window"], p["strides"], p["padding"]))]
 
-    make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
 
 
-@register_make_test_function()
-def make_avg_pool_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_avg_pool_tests(options: z.Options) -> None:
     """AVERAGE_POOL_2D, whose divisor leaves out the padding."""
     _make_pool(options, tf.nn.avg_pool2d, "AVERAGE_POOL_2D")
 
 
-@register_make_test_function()
-def make_max_pool_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_max_pool_tests(options: z.Options) -> None:
     """MAX_POOL_2D, where padding must never win."""
     _make_pool(options, tf.nn.max_pool2d, "MAX_POOL_2D")
 
 
-@register_make_test_function()
-def make_l2_pool_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_l2_pool_tests(options: z.Options) -> None:
     """The root of a pooled square, which the converter leaves in three steps. l2_pool_2d_direct has the operator."""
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x = _input(p)
         return [x], [tf.sqrt(tf.nn.avg_pool2d(tf.square(x), p["window"], p["strides"], p["padding"]))]
 
     grids = [*geometries(), over_channels(CHANNELS, [2, 3])]
-    make_zip_of_tests(options, grids, build_graph, expected_ops=["SQUARE", "AVERAGE_POOL_2D", "SQRT"])
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["SQUARE", "AVERAGE_POOL_2D", "SQRT"])
 
 
-def _stated_window(p: Parameters, stated: Mapping[str, Any], **others: Any) -> tuple[list[int], list[int], str]:
+def _stated_window(p: z.Parameters, stated: Mapping[str, Any], **others: Any) -> tuple[list[int], list[int], str]:
     """The window, strides and padding in a custom op's options, which must be those that were asked for."""
     wanted = {"ksize": [1, *p["window"], 1], "strides": [1, *p["strides"], 1], "padding": p["padding"], **others}
     if wrong := {key: stated.get(key) for key in wanted if stated.get(key) != wanted[key]}:
@@ -112,36 +102,36 @@ def _stated_window(p: Parameters, stated: Mapping[str, Any], **others: Any) -> t
     return stated["ksize"][1:-1], stated["strides"][1:-1], stated["padding"]
 
 
-def _make_pool_3d(options: Options, function: Callable[..., tf.Tensor], kind: str, **claims: Any) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_pool_3d(options: z.Options, function: Callable[..., tf.Tensor], kind: str, **claims: Any) -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x = _input(p)
         return [x], [function(x, p["window"], p["strides"], p["padding"])]
 
-    def definition(p: Parameters, inputs: list[Array], stated: Mapping[str, Any]) -> Array:
+    def definition(p: z.Parameters, inputs: list[z.Array], stated: Mapping[str, Any]) -> z.Array:
         return pool(inputs[0].astype(np.float64), kind, *_stated_window(p, stated, data_format="NDHWC"))
 
-    make_zip_of_tests(options, GRIDS_3D, build_graph, extra_convert_options=CUSTOM, definition=definition, **claims)
+    z.make_zip_of_tests(options, GRIDS_3D, build_graph, extra_convert_options=CUSTOM, definition=definition, **claims)
 
 
-@register_make_test_function()
-def make_avg_pool3d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_avg_pool3d_tests(options: z.Options) -> None:
     """The custom op AvgPool3D, checked against the options that the model holds."""
 
-    def tolerance(p: Parameters) -> Tolerance:
+    def tolerance(p: z.Parameters) -> z.Tolerance:
         # As for AVERAGE_POOL_2D: a random walk of roundings, at the size of terms that reach 9.
-        return Tolerance(ulps=2, absolute=4 * 9 * math.sqrt(math.prod(p["window"])) * 2**-23)
+        return z.Tolerance(ulps=2, absolute=4 * 9 * math.sqrt(math.prod(p["window"])) * 2**-23)
 
     _make_pool_3d(options, tf.nn.avg_pool3d, "average", expected_ops=["AvgPool3D"], tolerance=tolerance)
 
 
-@register_make_test_function()
-def make_max_pool3d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_max_pool3d_tests(options: z.Options) -> None:
     """The custom op MaxPool3D, checked against the options that the model holds."""
-    _make_pool_3d(options, tf.nn.max_pool3d, "max", expected_ops=["MaxPool3D"], tolerance=EXACT)
+    _make_pool_3d(options, tf.nn.max_pool3d, "max", expected_ops=["MaxPool3D"], tolerance=z.EXACT)
 
 
-@register_make_test_function()
-def make_max_pool_with_argmax_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_max_pool_with_argmax_tests(options: z.Options) -> None:
     """The custom op MaxPoolWithArgmax, whose indices count through one image or through the whole batch."""
     grids = [
         {"shape": [[2, 4, width, 2] for width in (2, 3)], "window": [[2, 2], [2, 1]], "strides": [[2, 2]], **PADDINGS},
@@ -152,12 +142,12 @@ def make_max_pool_with_argmax_tests(options: Options) -> None:
         AT_BASELINE | {"index_dtype": [tf.int64]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x = _input(p)
         how = {"output_dtype": p.get("index_dtype", tf.int32), "include_batch_in_index": p.get("batch_in_index", False)}
         return [x], list(tf.nn.max_pool_with_argmax(x, p["window"], p["strides"], p["padding"], **how))
 
-    def definition(p: Parameters, inputs: list[Array], stated: Mapping[str, Any]) -> list[Array]:
+    def definition(p: z.Parameters, inputs: list[z.Array], stated: Mapping[str, Any]) -> list[z.Array]:
         (x,) = inputs
         geometry = _stated_window(p, stated, include_batch_in_index=p.get("batch_in_index", False))
         positions = np.arange(x.size).reshape(x.shape) % (x.size if stated["include_batch_in_index"] else x[0].size)
@@ -165,12 +155,98 @@ def make_max_pool_with_argmax_tests(options: Options) -> None:
         is_largest = values == values.max((-2, -1), keepdims=True)
         return [values.max((-2, -1)), np.where(is_largest, indices, x.size).min((-2, -1))]
 
-    make_zip_of_tests(
+    z.make_zip_of_tests(
         options,
         grids,
         build_graph,
         extra_convert_options=CUSTOM,
         definition=definition,
         expected_ops=["MaxPoolWithArgmax"],
-        tolerance=EXACT,
+        tolerance=z.EXACT,
     )
+
+
+TYPE = ("dtype", "zero_point")
+INTEGERS = [("int8", -7), ("uint8", 131), ("int16", 0)]
+FLOAT = {"dtype": ["float32"]}
+GRIDS: list[dict[Any, Any]] = [
+    *geometries(dtype=["uint8"], zero_point=[131]),
+    {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[6], GEOMETRY[-1]], **PADDINGS, TYPE: INTEGERS[::2]},
+    AT_BASELINE | {TYPE: [("float32", z.OMITTED), *INTEGERS], "activation": ACTIVATIONS[1:]},
+    AT_BASELINE | {TYPE: [("int8", -60), ("uint8", 50), ("int8", 60)], "activation": ["RELU", "RELU6"]},
+    AT_BASELINE | {TYPE: [("int8", -128), ("int8", 127), ("uint8", 0), ("uint8", 255)]},
+    # Past the 256 channels that some kernels take at a time.
+    over_channels([8, 17, 259], [2, 3]) | {TYPE: INTEGERS[:2]},
+]
+
+
+def _draw(p: z.Parameters) -> z.Array:
+    dtype, shape, values = p["dtype"], p["shape"], p.get("values")
+    if values == "special":
+        return with_special(p, shape)
+    if "float" in dtype:
+        return 24 * ramp(shape) ** 3  # dense near zero, yet past every activation's limits
+    low, high = z.integer_limits(dtype)
+    if values == "extreme":  # every other channel near the top of the type, and the rest near the bottom
+        inward = z.random_values("int32", shape, 0, 9)
+        return np.where(np.arange(shape[-1]) % 2, low + inward, high - inward)
+    if values == "ties":  # a quarter of the means of four fall on a half, on both sides of zero
+        return z.random_values(dtype, shape, -9, 9)
+    return np.round((low + high) / 2 + ramp(shape) * (high - low) / 2)
+
+
+def _make_direct(options: z.Options, operator: str, kind: str, grids: list[dict[Any, Any]]) -> None:
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        dtype, activation = p["dtype"], p.get("activation", "NONE")
+        # The type spans 32, and every activation's limits fall on a step. The kernels take one scale for both ends.
+        scale = {} if "float" in dtype else {"scale": 2**-3 if "8" in dtype else 2**-11, "zero_point": p["zero_point"]}
+        x = z.drawn_operand("x", dtype, lambda: _draw(p), dynamic=p.get("dynamic", False), **scale)
+        fields = dict(
+            zip(["filterHeight", "filterWidth", "strideH", "strideW"], p["window"] + p["strides"], strict=True)
+        )
+        return z.single_operator(
+            operator,
+            [x],
+            [z.result("y", dtype, **scale)],
+            lambda x: activate(pool(x, kind, p["window"], p["strides"], p["padding"]), activation),
+            z.builtin_options("Pool2DOptions", padding=p["padding"], fusedActivationFunction=activation, **fields),
+        )
+
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+
+
+@z.register_make_test_function()
+def make_average_pool_2d_direct_tests(options: z.Options) -> None:
+    """AVERAGE_POOL_2D on each type, with activations that clamp, ties, and sums that overflow 16 bits."""
+    whole_images = [([1, side, side + 1, 2], [side, side + 1], [1, 1]) for side in (7, 17, 33)]
+    grids = [
+        *GRIDS,
+        {WINDOW: whole_images, "padding": ["VALID"], TYPE: INTEGERS, "values": ["extreme"]},
+        {WINDOW: [GEOMETRY[4]], "padding": ["VALID"], TYPE: INTEGERS, "values": ["ties"]},
+        AT_BASELINE | FLOAT | SPECIAL,
+    ]
+    _make_direct(options, "AVERAGE_POOL_2D", "average", grids)
+
+
+@z.register_make_test_function()
+def make_max_pool_2d_direct_tests(options: z.Options) -> None:
+    """MAX_POOL_2D on each type, with activations that clamp, and windows of the type's lowest values."""
+    grids = [
+        *GRIDS,
+        AT_BASELINE | {TYPE: INTEGERS, "values": ["extreme"]},
+        AT_BASELINE | FLOAT | SPECIAL | {"holds": ["inf"]},  # the maximum with a NaN is the implementation's choice
+    ]
+    _make_direct(options, "MAX_POOL_2D", "max", grids)
+
+
+@z.register_make_test_function()
+def make_l2_pool_2d_direct_tests(options: z.Options) -> None:
+    """L2_POOL_2D, the root of the mean square, over geometry, channel counts and activations."""
+    grids = [
+        *geometries(),
+        over_channels([1, 4, 9, 17]),
+        AT_BASELINE | {"activation": ["RELU_N1_TO_1", "RELU6"]},  # a ReLU cannot change a root
+        AT_BASELINE | SPECIAL,
+        EMPTY_BATCH,
+    ]
+    _make_direct(options, "L2_POOL_2D", "l2", [grid | FLOAT for grid in grids])

@@ -10,7 +10,6 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support.common import CHANNELS
 from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS
-from zip_test_utils import Array, Graph, Options, Parameters, quantized, register_make_test_function
 
 RESIZE = ("shape", "size")
 SAMPLINGS: dict[Any, Any] = {"sampling": ["legacy", "align_corners", "half_pixel_centers"]}
@@ -27,16 +26,16 @@ RATIOS = [
 ]
 
 
-def _flags(p: Parameters) -> tuple[bool, bool]:
+def _flags(p: z.Parameters) -> tuple[bool, bool]:
     return p["sampling"] == "align_corners", p["sampling"] == "half_pixel_centers"
 
 
-def _ratio(p: Parameters, axis: int) -> Fraction:
+def _ratio(p: z.Parameters, axis: int) -> Fraction:
     old, new = p["shape"][axis], p["size"][axis - 1]
     return Fraction(old - 1, new - 1) if p["sampling"] == "align_corners" and new > 1 else Fraction(old, new)
 
 
-def _resized(x: Array, p: Parameters, bilinear: bool) -> Array:
+def _resized(x: z.Array, p: z.Parameters, bilinear: bool) -> z.Array:
     """Coordinates are exact fractions, so a case cannot rest on how float32 rounds one."""
     aligned, centred = (Fraction(flag, 2) for flag in _flags(p))
     for axis in (1, 2):
@@ -49,14 +48,16 @@ def _resized(x: Array, p: Parameters, bilinear: bool) -> Array:
     return x
 
 
-def _drifts(p: Parameters) -> str | None:
+def _drifts(p: z.Parameters) -> str | None:
     is_integer = p.get("fully_quantize") or p.get("dtype") in ("int8", "int16")
     if is_integer and any(1024 % _ratio(p, axis).denominator for axis in (1, 2)):
         return "it rounds the ratio of the sizes to 10 bits, so its coordinates drift along each row and column"
     return None
 
 
-def _make_resize(options: Options, function: Callable[..., Any], operator: str, more: list[Any], **claims: Any) -> None:
+def _make_resize(
+    options: z.Options, function: Callable[..., Any], operator: str, more: list[Any], **claims: Any
+) -> None:
     grids = [
         {RESIZE: RATIOS[2:4], **SAMPLINGS, "const_size": [False]},
         {RESIZE: RATIOS[2:3], **SAMPLINGS, "dynamic": [[0], [0, 1, 2]]},
@@ -68,41 +69,41 @@ def _make_resize(options: Options, function: Callable[..., Any], operator: str, 
         *more,
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         x = z.random_tensor("x", tf.float32, p["shape"], dynamic=p.get("dynamic", False))
         size = z.given_tensor("size", tf.int32, p["size"], const=p.get("const_size", True))
         aligned, centred = _flags(p)
         return [x, size], [function(x, size, align_corners=aligned, half_pixel_centers=centred)]
 
-    def definition(p: Parameters, inputs: list[Array], _: Any) -> Array:
+    def definition(p: z.Parameters, inputs: list[z.Array], _: Any) -> z.Array:
         return _resized(inputs[0], p, operator == "RESIZE_BILINEAR")
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], definition=definition, **claims)
 
 
-@register_make_test_function()
-def make_resize_bilinear_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_resize_bilinear_tests(options: z.Options) -> None:
     """RESIZE_BILINEAR up and down, by whole and fractional ratios, with each way of placing samples."""
     grids = [
-        {RESIZE: RATIOS, **SAMPLINGS, **quantized("float", "int8", "int8_io")},
-        {RESIZE: EVEN_RATIOS, **SAMPLINGS, **quantized("16x8", "16x8_io")},
+        {RESIZE: RATIOS, **SAMPLINGS, **z.quantized("float", "int8", "int8_io")},
+        {RESIZE: EVEN_RATIOS, **SAMPLINGS, **z.quantized("16x8", "16x8_io")},
     ]
     _make_resize(options, tf.compat.v1.image.resize_bilinear, "RESIZE_BILINEAR", grids, litert_wrong=_drifts)
 
 
-@register_make_test_function()
-def make_resize_nearest_neighbor_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_resize_nearest_neighbor_tests(options: z.Options) -> None:
     """RESIZE_NEAREST_NEIGHBOR up and down, by whole and fractional ratios, with each way of placing samples."""
     grids = [{RESIZE: RATIOS, **SAMPLINGS, **ALL_STATIC}]
     _make_resize(options, tf.compat.v1.image.resize_nearest_neighbor, "RESIZE_NEAREST_NEIGHBOR", grids)
 
 
-@register_make_test_function()
-def make_nearest_upsample_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_nearest_upsample_tests(options: z.Options) -> None:
     """Upsampling spelled as a reshape, a product with ones and a reshape, as detection models do."""
-    grid = {"shape": [[1, 3, 4, 2], [2, 2, 5, 9]], "factors": [[2, 2], [3, 2], [1, 4]], **quantized("float", "int8")}
+    grid = {"shape": [[1, 3, 4, 2], [2, 2, 5, 9]], "factors": [[2, 2], [3, 2], [1, 4]], **z.quantized("float", "int8")}
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         (batch, height, width, channels), (down, across) = p["shape"], p["factors"]
         x = z.random_tensor("x", tf.float32, p["shape"])
         copies = tf.reshape(x, [batch, height, 1, width, 1, channels]) * tf.ones([1, 1, down, 1, across, 1])
@@ -111,8 +112,8 @@ def make_nearest_upsample_tests(options: Options) -> None:
     z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["RESHAPE", "MUL"])
 
 
-def _make_direct(options: Options, operator: str, table: str, grids: list[Any], **claims: Any) -> None:
-    def build_model(p: Parameters) -> z.DirectModel:
+def _make_direct(options: z.Options, operator: str, table: str, grids: list[Any], **claims: Any) -> None:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
         scale = {} if "float" in dtype else {"scale": 0.037, "zero_point": p.get("zero_point", 0)}
         x = z.random_operand("x", dtype, p["shape"], **scale)
@@ -130,8 +131,8 @@ def _make_direct(options: Options, operator: str, table: str, grids: list[Any], 
 LONG_ROW = [([1, 2, 37, 1], [2, 101])]  # long enough for an error in the ratio to add up
 
 
-@register_make_test_function()
-def make_resize_bilinear_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_resize_bilinear_direct_tests(options: z.Options) -> None:
     """RESIZE_BILINEAR on each type, with values that span it."""
     grids = [
         {RESIZE: RATIOS, **SAMPLINGS, "dtype": ["uint8"]},
@@ -141,8 +142,8 @@ def make_resize_bilinear_direct_tests(options: Options) -> None:
     _make_direct(options, "RESIZE_BILINEAR", "ResizeBilinearOptions", grids, litert_wrong=_drifts)
 
 
-@register_make_test_function()
-def make_resize_nearest_neighbor_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_resize_nearest_neighbor_direct_tests(options: z.Options) -> None:
     """RESIZE_NEAREST_NEIGHBOR on each type, with values that span it."""
     grids = [
         {RESIZE: RATIOS, **SAMPLINGS, "dtype": ["uint8"]},

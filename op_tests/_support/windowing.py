@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+import zip_test_utils as z
 from op_tests._support.definitions import windows
-from zip_test_utils import Array, Parameters, quantized, random_values
 
 PADDINGS: dict[Any, Any] = {"padding": ["SAME", "VALID"]}
 WINDOW = ("shape", "window", "strides")
@@ -56,8 +56,8 @@ RESIZED = {WINDOW: [BASELINE], **PADDINGS, "dynamic": [[0], [0, 1, 2]]}
 # The converter would fold away a batch that it knew to be empty.
 EMPTY_BATCH = {WINDOW: [([0, 4, 5, 3], [3, 2], [2, 1])], "padding": ["SAME"], "dynamic": [[0]]}
 
-ALL_STATIC = quantized("float", "int8", "int8_io", "16x8", "16x8_io")
-INTEGER_ENDS = quantized("float", "int8_io", "16x8_io")
+ALL_STATIC = z.quantized("float", "int8", "int8_io", "16x8", "16x8_io")
+INTEGER_ENDS = z.quantized("float", "int8_io", "16x8_io")
 TF_ACTIVATIONS = {
     "NONE": lambda y: y,
     "RELU": tf.nn.relu,
@@ -82,27 +82,27 @@ def over_channels(counts: Sequence[int], window: Sequence[int] = (3, 3)) -> dict
 SPECIAL: dict[Any, Any] = {"values": ["special"], "holds": ["nan", "inf"]}
 
 
-def with_special(p: Parameters, shape: Sequence[int]) -> Array:
+def with_special(p: z.Parameters, shape: Sequence[int]) -> z.Array:
     """Random values with NaN, or an infinity of each sign, at the two ends, so that most sums stay finite."""
-    values = random_values("float32", shape)
+    values = z.random_values("float32", shape)
     values.flat[[0, -1]] = float(p["holds"]), -float(p["holds"])
     return values
 
 
-def clamps_infinity(p: Parameters) -> str | None:
+def clamps_infinity(p: z.Parameters) -> str | None:
     return "with no activation it still clamps to the largest finite float" if p.get("holds") == "inf" else None
 
 
-def ramp(shape: Sequence[int]) -> Array:
+def ramp(shape: Sequence[int]) -> z.Array:
     """Noise on a slope, from -1 to 1: however large a window is, its neighbours' results differ."""
     return np.random.uniform(-0.3, 0.3, shape) + np.linspace(-0.7, 0.7, math.prod(shape)).reshape(shape)
 
 
-def dilations_of(p: Parameters) -> list[int]:
+def dilations_of(p: z.Parameters) -> list[int]:
     return p.get("dilations", [1] * len(p["window"]))
 
 
-def transposed_sides(p: Parameters) -> list[int]:
+def transposed_sides(p: z.Parameters) -> list[int]:
     """The smallest image that a convolution takes to `shape`, plus the `spare` rows that its stride would skip."""
     spans = [(side - 1) * dilation + 1 for side, dilation in zip(p["window"], dilations_of(p), strict=True)]
     return [
@@ -111,7 +111,7 @@ def transposed_sides(p: Parameters) -> list[int]:
     ]
 
 
-def convolve(x: Array, weights: Array, p: Parameters) -> Array:
+def convolve(x: z.Array, weights: z.Array, p: z.Parameters) -> z.Array:
     """`weights` are [output channel, *window, input channel of its group]."""
     patches = windows(x, p["window"], p["strides"], p["padding"], 0, dilations_of(p))
     groups = x.shape[-1] // weights.shape[-1]
@@ -119,7 +119,7 @@ def convolve(x: Array, weights: Array, p: Parameters) -> Array:
     return np.concatenate([np.tensordot(part, own, x.ndim - 1) for part, own in pairs], -1)
 
 
-def convolve_transposed(x: Array, weights: Array, p: Parameters) -> Array:
+def convolve_transposed(x: z.Array, weights: z.Array, p: z.Parameters) -> z.Array:
     """Each input pixel adds its own copy of the window. `weights` are [output channel, *window, input channel]."""
     sides, strides, dilations = np.array(transposed_sides(p)), np.array(p["strides"]), np.array(dilations_of(p))
     reach = (np.array(x.shape[1:-1]) - 1) * strides + 1
@@ -132,7 +132,7 @@ def convolve_transposed(x: Array, weights: Array, p: Parameters) -> Array:
     return total[(slice(None), *map(slice, margin, margin + sides))]
 
 
-def pool(x: Array, kind: str, window: Sequence[int], strides: Sequence[int], padding: str) -> Array:
+def pool(x: z.Array, kind: str, window: Sequence[int], strides: Sequence[int], padding: str) -> z.Array:
     """The "max", "average" or "l2" of each window. Padding takes no part, and does not count towards a mean."""
     if kind == "l2":
         return np.sqrt(pool(x * x, "average", window, strides, padding))
