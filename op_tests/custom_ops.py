@@ -1,30 +1,12 @@
-"""TensorFlow operators that become custom ops. LiteRT's wheel has no kernels for them, so each has a definition."""
-
-from typing import Any
+"""TensorFlow operators that become custom ops. LiteRT's wheel has no kernels for them."""
 
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import BROADCASTS
-from op_tests._support.plain_operands import typed_by_option
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
-
-def _custom(
-    options: Options, operator: str, grids: list[Any], build_graph: Any, definition: Any, **claims: Any
-) -> None:
-    z.make_zip_of_tests(
-        options,
-        grids,
-        build_graph,
-        extra_convert_options=z.ExtraConvertOptions(allow_custom_ops=True),
-        expected_ops=[operator],
-        definition=definition,
-        **claims,
-    )
-
-
+_CUSTOM = z.ExtraConvertOptions(allow_custom_ops=True)
 _ROLL = "shape", "shift", "axis"
 _ROLLED = [tf.float32, tf.int8, tf.uint8, tf.int16, tf.int32, tf.int64, tf.bool, tf.string]
 _TWO_AXES = [([3, 4, 5], [1, -2], [0, 2])]
@@ -44,7 +26,7 @@ _ROLLS = [
 _UNMOVED = [([7], 0, 0), ([3, 4], -8, 1), ([3, 4], [1, 2], [0, 0])]
 
 
-def _roll_graph(p: Parameters, const: bool) -> Graph:
+def _roll_graph(p: z.Parameters, const: bool = False) -> z.Graph:
     x = z.random_tensor("x", p["dtype"], p["shape"], dynamic=p.get("dynamic", False))
     # The converter misreads a constant list of int64 shifts or axes as int32, and writes a model that is wrong.
     usual = tf.int32 if const else tf.int64
@@ -52,8 +34,8 @@ def _roll_graph(p: Parameters, const: bool) -> Graph:
     return [x, shift, axis], [tf.roll(x, shift, axis)]
 
 
-@register_make_test_function()
-def make_roll_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_roll_tests(options: z.Options) -> None:
     """The custom op Roll, with shifts and axes that are fed."""
     indices = [tf.int32, tf.int64]
     grids = [
@@ -64,18 +46,11 @@ def make_roll_tests(options: Options) -> None:
         {"dtype": [tf.float32], _ROLL: _TWO_AXES, "dynamic": [True]},
     ]
 
-    def definition(_: Parameters, inputs: list[Array], custom_options: Any) -> Array:
-        x, shift, axis = (
-            typed_by_option(values, custom_options, key)
-            for values, key in zip(inputs, ("T", "Tshift", "Taxis"), strict=True)
-        )
-        return np.roll(x, shift.tolist(), axis.tolist())
-
-    _custom(options, "Roll", grids, lambda p: _roll_graph(p, const=False), definition)
+    z.make_zip_of_tests(options, grids, _roll_graph, extra_convert_options=_CUSTOM, expected_ops=["Roll"])
 
 
-@register_make_test_function()
-def make_roll_with_constant_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_roll_with_constant_tests(options: z.Options) -> None:
     """Constant shifts, which the converter turns into slices that are joined again."""
     grids = [
         {"dtype": [tf.float32, tf.int8, tf.uint8, tf.int32, tf.int64, tf.bool], _ROLL: _TWO_AXES},
@@ -98,29 +73,23 @@ def make_roll_with_constant_tests(options: Options) -> None:
     )
 
 
-@register_make_test_function()
-def make_broadcast_gradient_args_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_broadcast_gradient_args_tests(options: z.Options) -> None:
     """The custom op BroadcastGradientArgs: the axes over which each operand's gradient is summed."""
     shapes = [*BROADCASTS, ([1, 4], [1, 4]), ([1, 4, 1], [4, 1]), ([3, 0], [1, 1]), ([1], [2, 3, 4])]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         first, second = (z.given_tensor(key, p["dtype"], p[key]) for key in ("first", "second"))
         return [first, second], tf.raw_ops.BroadcastGradientArgs(s0=first, s1=second)
 
-    def definition(_: Parameters, inputs: list[Array], custom_options: Any) -> list[Array]:
-        pair = [typed_by_option(shape, custom_options, "T").tolist() for shape in inputs]
-        aligned = [[1] * (max(map(len, pair)) - len(shape)) + shape for shape in pair]
-        # Equal shapes need no sum, even over a side of 1.
-        return [np.flatnonzero(np.equal(shape, 1) & (pair[0] != pair[1])) for shape in aligned]
-
     grid = {"dtype": [tf.int32, tf.int64], ("first", "second"): shapes}
-    _custom(options, "BroadcastGradientArgs", [grid], build_graph, definition)
+    z.make_zip_of_tests(options, [grid], build, extra_convert_options=_CUSTOM, expected_ops=["BroadcastGradientArgs"])
 
 
 _FIELDS = {"float32": "float_list", "int64": "int64_list", "string": "bytes_list"}
 
 
-def _examples(p: Parameters) -> list[bytes]:
+def _examples(p: z.Parameters) -> list[bytes]:
     """Each has a feature that nobody asks for. The second lacks all that it may, and sparse ones vary in length."""
     serialized = []
     for row in range(p["batch"]):
@@ -136,13 +105,13 @@ def _examples(p: Parameters) -> list[bytes]:
     return serialized
 
 
-def _default(dtype: str, shape: list[int]) -> Array:
+def _default(dtype: str, shape: list[int]) -> z.Array:
     counted = np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape)
     return counted.astype(bytes).astype(object) if dtype == "string" else counted.astype(dtype)
 
 
-@register_make_test_function()
-def make_parse_example_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_parse_example_tests(options: z.Options) -> None:
     """The custom op ParseExampleV2: dense features, with and without defaults, and sparse ones, whose shape is None."""
     mixed = [[("float32", [2]), ("int64", None)], [("string", None), ("int64", []), ("float32", None), ("string", [2])]]
     grids = [
@@ -155,7 +124,7 @@ def make_parse_example_tests(options: Options) -> None:
         {"features": mixed, "batch": [1, 4], "defaults": [True]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         defaults = p["defaults"]
         serialized = z.drawn_tensor("serialized", tf.string, lambda: _examples(p))
         features = {
@@ -166,21 +135,4 @@ def make_parse_example_tests(options: Options) -> None:
         }
         return [serialized], tf.nest.flatten(tf.io.parse_example(serialized, features), expand_composites=True)
 
-    def definition(p: Parameters, inputs: list[Array], custom_options: Any) -> list[Any]:
-        examples = [tf.train.Example.FromString(item).features.feature for item in inputs[0]]
-        outputs: list[Any] = []
-        sparse = 0
-        for position, (dtype, shape) in enumerate(p["features"]):
-            rows = [list(getattr(example[f"f{position}"], _FIELDS[dtype]).value) for example in examples]
-            if shape is None:
-                sparse += 1
-                indices = [(row, column) for row, values in enumerate(rows) for column in range(len(values))]
-                outputs += [indices, [rows[row][column] for row, column in indices], [len(rows), max(map(len, rows))]]
-            else:
-                filled = [row or _default(dtype, shape).ravel().tolist() for row in rows]
-                outputs.append(np.array(filled, object).reshape(len(rows), *shape))
-        if custom_options["num_sparse"] != sparse:
-            raise ValueError(f"The custom option num_sparse is {custom_options['num_sparse']}, and not {sparse}.")
-        return outputs if len(outputs) > 1 else outputs[0]
-
-    _custom(options, "ParseExampleV2", grids, build_graph, definition)
+    z.make_zip_of_tests(options, grids, build, extra_convert_options=_CUSTOM, expected_ops=["ParseExampleV2"])

@@ -1,12 +1,10 @@
-"""Non-maximum suppression, defined by TensorFlow's operators of the same names."""
+"""Non-maximum suppression."""
 
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 import zip_test_utils as z
-from zip_test_utils import Array, Options, Parameters, register_make_test_function
 
 # Corners are small whole numbers, so no overlap of random boxes comes within rounding of a threshold such as 0.301.
 _BASELINE = {"boxes": [24], "limit": [20], "iou_threshold": [0.301], "score_threshold": [-1.0], "const": [True]}
@@ -36,7 +34,7 @@ _GRIDS: list[dict[Any, Any]] = [
 ]
 
 
-def _boxes(count: int, any_order: bool) -> Array:
+def _boxes(count: int, any_order: bool) -> z.Array:
     """All different, so that none overlaps another by 1."""
     y, x, height, width = np.unravel_index(np.random.permutation(4900)[:count], (10, 10, 7, 7))
     corners = np.stack([y, x, y + height + 4, x + width + 4], axis=1).reshape(count, 2, 2) - 5
@@ -45,7 +43,7 @@ def _boxes(count: int, any_order: bool) -> Array:
     return corners.reshape(count, 4)
 
 
-def _operands(p: Parameters) -> list[z.Operand]:
+def _operands(p: z.Parameters) -> list[z.Operand]:
     count, any_order, dynamic = p["boxes"], bool(p.get("corners")), [0] if p.get("dynamic") else False
     if count in _GIVEN:
         boxes = z.given_operand("boxes", "float32", _GIVEN[count])
@@ -58,22 +56,16 @@ def _operands(p: Parameters) -> list[z.Operand]:
     return [boxes, scores, *(z.given_operand(key, types[key], p[key], const=p["const"]) for key in types if key in p)]
 
 
-def _suppress(options: Options, version: int, grids: list[Any], **claims: Any) -> None:
-    def definition(*operands: Array) -> list[Array]:
-        names = "boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma"
-        typed = [item.astype(np.float32) if item.dtype.kind == "f" else item for item in operands]
-        operator = getattr(tf.raw_ops, f"NonMaxSuppressionV{version}")
-        return [item.numpy() for item in operator(**dict(zip(names, typed, strict=False)), pad_to_max_output_size=True)]
-
-    def build_model(p: Parameters) -> z.DirectModel:
+def _suppress(options: z.Options, version: int, grids: list[Any], **claims: Any) -> None:
+    def build(p: z.Parameters) -> z.DirectModel:
         scores = [z.result("selected_scores", "float32")] if version == 5 else []
         outputs = [z.result("selected", "int32"), *scores, z.result("count", "int32")]
-        return z.single_operator(f"NON_MAX_SUPPRESSION_V{version}", _operands(p), outputs, definition)
+        return z.single_operator(f"NON_MAX_SUPPRESSION_V{version}", _operands(p), outputs)
 
     z.make_zip_of_models(
         options,
         grids,
-        build_model,
+        build,
         constant_output=lambda p: (
             "zeros follow at most one box" if p["boxes"] in (0, 1) or p["score_threshold"] > 1 else None
         ),
@@ -82,14 +74,14 @@ def _suppress(options: Options, version: int, grids: list[Any], **claims: Any) -
     )
 
 
-@register_make_test_function()
-def make_non_max_suppression_v4_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_non_max_suppression_v4_tests(options: z.Options) -> None:
     """Thresholds and limits that bite and that do not, with flipped, touching and flat boxes."""
     _suppress(options, 4, _GRIDS)
 
 
-@register_make_test_function()
-def make_non_max_suppression_v5_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_non_max_suppression_v5_tests(options: z.Options) -> None:
     """As non_max_suppression_v4 with the scores, and soft suppression, which lowers and reorders them."""
     # With a sigma, TensorFlow ignores iou_threshold and LiteRT does not. At 1 it makes no difference.
     soft = {**_BASELINE, "iou_threshold": [1.0], "sigma": [0.1, 0.5, 4.0], "score_threshold": [0.01, 0.3]}

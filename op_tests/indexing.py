@@ -9,7 +9,6 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _INDEX_TYPES = "int32 int64 int16"
 _GATHERS = m.Geometry(
@@ -77,14 +76,14 @@ _ONE_HOTS = m.Geometry(
 )
 
 
-def _spanning(shape: Sequence[int], last: int, also: Sequence[int] = ()) -> Array:
+def _spanning(shape: Sequence[int], last: int, also: Sequence[int] = ()) -> z.Array:
     """Indices in no order, which hold both ends of their range, repeats and `also`, as far as there is room."""
     count = math.prod(shape)
     values = [last, 0, *also, last // 2, last // 2, *np.random.randint(0, max(last, 0) + 1, count)]
     return np.random.permutation(values[:count]).reshape(shape)
 
 
-def _places(sides: Sequence[int], shape: Sequence[int], repeats: bool = False) -> Array:
+def _places(sides: Sequence[int], shape: Sequence[int], repeats: bool = False) -> z.Array:
     """Coordinates in no order, the last place among them. With `repeats`, each comes up to three times."""
     every = np.array(list(np.ndindex(*sides)), int)
     chosen = np.append(-1, np.random.permutation(len(every) - 1))
@@ -93,20 +92,20 @@ def _places(sides: Sequence[int], shape: Sequence[int], repeats: bool = False) -
     return every[np.random.permutation(chosen)].reshape(*shape, len(sides))
 
 
-def _gather_indices(p: Parameters) -> Array:
+def _gather_indices(p: z.Parameters) -> z.Array:
     return _spanning(p["indices_shape"], p["shape"][p["axis"]] - 1)
 
 
-def _nd_indices(p: Parameters) -> Array:
+def _nd_indices(p: z.Parameters) -> z.Array:
     return _places(p["shape"][: p["depth"]], p["indices_shape"], p.get("repeats", False))
 
 
-def _updates(p: Parameters) -> dict[str, Any]:
+def _updates(p: z.Parameters) -> dict[str, Any]:
     # A quarter of the range, so that a sum of repeats does not overflow.
     return {"shape": [*p["indices_shape"], *p["shape"][p["depth"] :]], "name": "updates", "share": 0.25}
 
 
-def _no_indices(p: Parameters) -> str | None:
+def _no_indices(p: z.Parameters) -> str | None:
     return "no index names a place" if 0 in p["indices_shape"] else None
 
 
@@ -115,13 +114,13 @@ def _each_index_type(types: str) -> m.Grid:
     return {"dtype": types.split(), "index_dtype": ["int64", "int16"], "const": [False]}
 
 
-def _gather_graph(p: Parameters) -> Graph:
+def _gather_graph(p: z.Parameters) -> z.Graph:
     x, indices = m.data(p, const=p.get("const_table", False)), m.index(p, "indices", _gather_indices(p))
     return [x, indices], [tf.raw_ops.GatherV2(params=x, indices=indices, axis=p["axis"], batch_dims=p["batch_dims"])]
 
 
-@register_make_test_function()
-def make_gather_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_gather_tests(options: z.Options) -> None:
     """GATHER along each axis, with batch dimensions, and with indices of ranks 0 to 3."""
     grids = m.graph_grids(_GATHERS, f"{m.BYTES} int16 bool", _INDEX_TYPES)
     strings: m.Grid = {"dtype": [tf.string], "index_dtype": _INDEX_TYPES.split(), "const": [False]}
@@ -129,11 +128,11 @@ def make_gather_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, _gather_graph, expected_ops=["GATHER"])
 
 
-@register_make_test_function()
-def make_gather_with_constant_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_gather_with_constant_tests(options: z.Options) -> None:
     """GATHER from a constant table. With constant indices too it is folded, and only its user is left."""
 
-    def build_folded(p: Parameters) -> Graph:
+    def build_folded(p: z.Parameters) -> z.Graph:
         _, (rows,) = _gather_graph(p)
         x = z.random_tensor("other", p["dtype"], rows.shape.as_list())
         return [x], [x + rows]
@@ -147,20 +146,13 @@ def make_gather_with_constant_tests(options: Options) -> None:
     z.make_zip_of_tests(options, [folded], build_folded, expected_ops=["ADD"], absent_ops=["GATHER"])
 
 
-@register_make_test_function()
-def make_gather_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_gather_direct_tests(options: z.Options) -> None:
     """GATHER in every type of data and of indices."""
 
-    def define(x: Array, indices: Array, axis: int, batch_dims: int) -> Array:
-        if batch_dims == 0:
-            return np.take(x, indices, axis)
-        return np.stack([define(*pair, axis - 1, batch_dims - 1) for pair in zip(x, indices, strict=True)])
-
-    def build(p: Parameters) -> z.DirectModel:
-        axes = p["axis"] % len(p["shape"]), p["batch_dims"] + len(p["indices_shape"]) * (p["batch_dims"] < 0)
+    def build(p: z.Parameters) -> z.DirectModel:
         inputs = [m.data_operand(p), m.index_operand(p, "indices", _gather_indices(p))]
-        chosen = z.builtin_options("GatherOptions", axis=p["axis"], batchDims=p["batch_dims"])
-        return m.moved(p, "GATHER", inputs, lambda x, indices: define(x, indices, *axes), chosen)
+        return m.moved(p, "GATHER", inputs, axis=p["axis"], batchDims=p["batch_dims"])
 
     grids = m.model_grids(_GATHERS, f"{m.BYTES} bool float16 bfloat16 int4", _INDEX_TYPES)
     strings: m.Grid = {"dtype": ["string"], "values": [z.OMITTED, "special"], "index_dtype": ["int32"], "const": [True]}
@@ -171,11 +163,11 @@ def make_gather_direct_tests(options: Options) -> None:
     z.make_zip_of_models(options, grids, build)
 
 
-@register_make_test_function()
-def make_gather_nd_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_gather_nd_tests(options: z.Options) -> None:
     """GATHER_ND of elements and of slices."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x, indices = m.data(p), m.index(p, "indices", _nd_indices(p))
         return [x, indices], [tf.raw_ops.GatherNd(params=x, indices=indices)]
 
@@ -184,16 +176,12 @@ def make_gather_nd_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["GATHER_ND"])
 
 
-@register_make_test_function()
-def make_gather_nd_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_gather_nd_direct_tests(options: z.Options) -> None:
     """GATHER_ND in every type of data and of indices."""
 
-    def define(x: Array, indices: Array) -> Array:
-        slices = [x[*place, ...] for place in indices.reshape(math.prod(indices.shape[:-1]), indices.shape[-1])]
-        return np.array(slices, x.dtype).reshape(indices.shape[:-1] + x.shape[indices.shape[-1] :])
-
-    def build(p: Parameters) -> z.DirectModel:
-        return m.moved(p, "GATHER_ND", [m.data_operand(p), m.index_operand(p, "indices", _nd_indices(p))], define)
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "GATHER_ND", [m.data_operand(p), m.index_operand(p, "indices", _nd_indices(p))])
 
     grids = m.model_grids(_ND_GATHERS, f"{m.BYTES} bool string float16 bfloat16", _INDEX_TYPES)
     grids.append(_each_index_type("float16 bfloat16") | _PLACES.axis(_PLACES.baseline[0]))
@@ -202,15 +190,15 @@ def make_gather_nd_direct_tests(options: Options) -> None:
     z.make_zip_of_models(options, [whole], build, litert_wrong="it refuses indices of depth 0 as out of bounds")
 
 
-def _exact_unless_summed(p: Parameters) -> z.Tolerance | None:
+def _exact_unless_summed(p: z.Parameters) -> z.Tolerance | None:
     return None if "repeats" in p else z.EXACT
 
 
-@register_make_test_function()
-def make_scatter_nd_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_scatter_nd_tests(options: z.Options) -> None:
     """SCATTER_ND of elements and of slices. Updates to one place add up."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         inputs = [m.index(p, "indices", _nd_indices(p)), m.data(p, **_updates(p)), m.index(p, "shape")]
         return inputs, [tf.scatter_nd(*inputs)]
 
@@ -220,8 +208,8 @@ def make_scatter_nd_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["SCATTER_ND"], **claims)
 
 
-def _tensor_scatter(options: Options, function: Callable[..., Any], types: str) -> None:
-    def build(p: Parameters) -> Graph:
+def _tensor_scatter(options: z.Options, function: Callable[..., Any], types: str) -> None:
+    def build(p: z.Parameters) -> z.Graph:
         inputs = [m.data(p, share=0.25), m.index(p, "indices", _nd_indices(p)), m.data(p, **_updates(p))]
         return inputs, [function(*inputs)]
 
@@ -231,35 +219,35 @@ def _tensor_scatter(options: Options, function: Callable[..., Any], types: str) 
     z.make_zip_of_tests(options, grids, build, expected_ops=["SCATTER_ND"])
 
 
-@register_make_test_function()
-def make_tensor_scatter_add_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_scatter_add_tests(options: z.Options) -> None:
     """Adding to some places of a tensor, which the converter builds from SCATTER_ND and arithmetic."""
     _tensor_scatter(options, tf.tensor_scatter_nd_add, m.PLAIN)
 
 
-@register_make_test_function()
-def make_tensor_scatter_update_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_scatter_update_tests(options: z.Options) -> None:
     """Replacing some places of a tensor, which the converter builds from SCATTER_ND and arithmetic."""
     _tensor_scatter(options, tf.tensor_scatter_nd_update, f"{m.PLAIN} bool")
 
 
-def _sparse_operands(p: Parameters) -> tuple[Array, list[int]]:
+def _sparse_operands(p: z.Parameters) -> tuple[z.Array, list[int]]:
     """Indices in ascending order, as TensorFlow demands, and the values' shape."""
     count = p["indices_shape"][:1]
     places = np.unique(_places(p["shape"], count or [1]), axis=0)
     return places.reshape(p["indices_shape"]), [] if p["one_value"] else count
 
 
-def _default_value(p: Parameters) -> int:
+def _default_value(p: z.Parameters) -> int:
     """Far from the middle of the range, where a lone value is drawn."""
     return p.get("default", 3 if "uint" in z.type_name(p["dtype"]) else -101)
 
 
-@register_make_test_function()
-def make_sparse_to_dense_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_sparse_to_dense_tests(options: z.Options) -> None:
     """SPARSE_TO_DENSE at ranks 1 to 4, with one value for all places and one for each."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         places, values_shape = _sparse_operands(p)
         default = z.given_tensor("default", p["dtype"], _default_value(p), const=p["const"])
         inputs = [m.index(p, "indices", places), m.index(p, "shape"), m.data(p, values_shape), default]
@@ -271,36 +259,31 @@ def make_sparse_to_dense_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["SPARSE_TO_DENSE"], constant_output=_no_indices)
 
 
-@register_make_test_function()
-def make_sparse_to_dense_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_sparse_to_dense_direct_tests(options: z.Options) -> None:
     """SPARSE_TO_DENSE in every type, with indices in no order."""
 
-    def define(indices: Array, shape: Array, values: Array, default: Array) -> Array:
-        dense = np.full(shape, default)
-        dense[*indices.reshape(-1, len(shape)).T] = values
-        return dense
-
-    def build(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         places, values_shape = _sparse_operands(p)
         indices = m.index_operand(p, "indices", np.random.permutation(places) if places.ndim else places)
         default = m.given_data_operand(p, "default", _default_value(p))
         inputs = [indices, m.index_operand(p, "shape"), m.data_operand(p, values_shape), default]
-        return m.moved(p, "SPARSE_TO_DENSE", inputs, define, z.builtin_options("SparseToDenseOptions"))
+        return m.moved(p, "SPARSE_TO_DENSE", inputs, validateIndices=False)
 
     grids = m.model_grids(_SPARSE, m.BYTES, "int32 int64", "uint8 int8")
     z.make_zip_of_models(options, grids, build, constant_output=_no_indices)
 
 
-def _hot_indices(p: Parameters) -> Array:
+def _hot_indices(p: z.Parameters) -> z.Array:
     """An index out of range turns nothing on: -1 does not count from the end."""
     return _spanning(p["shape"], p["depth"] - 1, [p.get("outside", -1), p["depth"]])
 
 
-@register_make_test_function()
-def make_one_hot_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_one_hot_tests(options: z.Options) -> None:
     """ONE_HOT along each axis, with indices out of range and values other than 0 and 1."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         indices = z.given_tensor("indices", p["index_dtype"], _hot_indices(p), dynamic=p.get("dynamic", False))
         depth = z.given_tensor("depth", tf.int32, p["depth"], const=p["const"])
         pair = p.get("on_off") or m.payload(p, [2])
@@ -312,14 +295,14 @@ def make_one_hot_tests(options: Options) -> None:
     grids = m.graph_grids(_ONE_HOTS, f"{m.BYTES} bool", "int32 int64", modes=())
     grids.append(grids[0] | _ONE_HOTS.axis() | {"on_off": [[1, 0]]})
     z.make_zip_of_tests(options, grids, build, expected_ops=["ONE_HOT"])
-    wide = (
-        grids[-1] | _ONE_HOTS.axis(([6], 4, -1)) | {"index_dtype": ["int64"], "const": [True], "outside": [2**32 + 1]}
-    )
+    wide: m.Grid = {"index_dtype": ["int64"], "const": [True], "outside": [2**32 + 1]}
+    wide = grids[-1] | _ONE_HOTS.axis(([6], 4, -1)) | wide
+    wrong = "it cuts an int64 index to 32 bits"
     z.make_zip_of_tests(
         options,
         [wide],
         build,
-        definition=lambda p, inputs, _: inputs[0][:, None] == np.arange(p["depth"]),
         expected_ops=["ONE_HOT"],
-        litert_wrong="it cuts an int64 index to 32 bits",
+        litert_wrong=wrong,
+        definition=lambda p, inputs, _: inputs[0][:, None] == np.arange(p["depth"]),
     )

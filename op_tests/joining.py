@@ -1,13 +1,10 @@
 """Operators that join tensors, and those that take one apart."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 # `shape` is that of the whole, and `sizes` are the sides of its parts along `axis`.
 _PARTS = m.Geometry(
@@ -75,16 +72,16 @@ _TILES = m.Geometry(
 )
 
 
-def _part_shapes(p: Parameters) -> list[list[int]]:
+def _part_shapes(p: z.Parameters) -> list[list[int]]:
     axis = p["axis"] % len(p["shape"])
     return [[*p["shape"][:axis], size, *p["shape"][axis + 1 :]] for size in p["sizes"]]
 
 
-def _layer_shapes(p: Parameters) -> list[list[int]]:
+def _layer_shapes(p: z.Parameters) -> list[list[int]]:
     return [np.delete(p["shape"], p["axis"]).tolist()] * p["shape"][p["axis"]]
 
 
-def _parts(p: Parameters, shapes: list[list[int]]) -> list[tf.Tensor]:
+def _parts(p: z.Parameters, shapes: list[list[int]]) -> list[tf.Tensor]:
     """Each has its own range, so that a quantized model must bring them to one scale."""
     is_float = p["dtype"].is_floating
     return [
@@ -93,7 +90,7 @@ def _parts(p: Parameters, shapes: list[list[int]]) -> list[tf.Tensor]:
     ]
 
 
-def _part_operands(p: Parameters, shapes: list[list[int]]) -> list[z.Operand]:
+def _part_operands(p: z.Parameters, shapes: list[list[int]]) -> list[z.Operand]:
     return [m.data_operand(p, shape, f"x{number}") for number, shape in enumerate(shapes)]
 
 
@@ -101,11 +98,11 @@ def _with_constant_parts(geometry: m.Geometry) -> m.Grid:
     return {"dtype": [tf.float32], "const_part": [0, 1]} | geometry.axis() | z.quantized("float", "int8_io")
 
 
-@register_make_test_function()
-def make_concat_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_concat_tests(options: z.Options) -> None:
     """CONCATENATION of 2 to 11 unequal parts along each axis, some of them empty or constant."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         parts = _parts(p, _part_shapes(p))
         return parts, [tf.concat(parts, p["axis"])]
 
@@ -113,23 +110,21 @@ def make_concat_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["CONCATENATION"])
 
 
-@register_make_test_function()
-def make_concatenation_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_concatenation_direct_tests(options: z.Options) -> None:
     """CONCATENATION in every type. In uint8 alone it rescales its inputs, which rounds and saturates."""
 
-    def join(p: Parameters, parts: list[z.Operand]) -> z.DirectModel:
-        axis = z.builtin_options("ConcatenationOptions", axis=p["axis"])
-        return m.moved(p, "CONCATENATION", parts, lambda *arrays: np.concatenate(arrays, p["axis"]), axis)
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "CONCATENATION", _part_operands(p, _part_shapes(p)), axis=p["axis"])
 
-    def build_rescaling(p: Parameters) -> z.DirectModel:
+    def build_rescaling(p: z.Parameters) -> z.DirectModel:
         scales = enumerate(zip(_part_shapes(p), p["scales"], p["zero_points"], strict=True))
-        return join(
-            p, [z.random_operand(f"x{n}", "uint8", shape, scale=s, zero_point=at) for n, (shape, s, at) in scales]
-        )
+        parts = [z.random_operand(f"x{n}", "uint8", shape, scale=s, zero_point=at) for n, (shape, s, at) in scales]
+        return m.moved(p, "CONCATENATION", parts, axis=p["axis"])
 
     geometry = _PARTS.plus(edges=[([3, 4], 1, [4]), ([3, 4], 0, [0, 3])])
     grids = m.model_grids(geometry, f"{m.BYTES} int16 uint32 bool float16 bfloat16 int4", "")
-    z.make_zip_of_models(options, grids, lambda p: join(p, _part_operands(p, _part_shapes(p))))
+    z.make_zip_of_models(options, grids, build)
     # The output's scale is 0.05, so half of it makes ties and twice it saturates.
     rescalings = [
         ([0.05, 0.05, 0.05], [0, 128, 255]),
@@ -140,11 +135,11 @@ def make_concatenation_direct_tests(options: Options) -> None:
     z.make_zip_of_models(options, [rescaling | _PARTS.axis(_PARTS.baseline[0])], build_rescaling)
 
 
-@register_make_test_function()
-def make_pack_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_pack_tests(options: z.Options) -> None:
     """PACK of 2 to 11 tensors along each axis of the result, whose shape is `shape`."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         layers = _parts(p, _layer_shapes(p))
         return layers, [tf.stack(layers, p["axis"])]
 
@@ -153,108 +148,83 @@ def make_pack_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["PACK"])
 
 
-@register_make_test_function()
-def make_pack_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_pack_direct_tests(options: z.Options) -> None:
     """PACK in every type, and of one tensor."""
 
-    def build(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         layers = _part_operands(p, _layer_shapes(p))
-        chosen = z.builtin_options("PackOptions", valuesCount=len(layers), axis=p["axis"])
-        return m.moved(p, "PACK", layers, lambda *arrays: np.stack(arrays, p["axis"]), chosen)
+        return m.moved(p, "PACK", layers, valuesCount=len(layers), axis=p["axis"])
 
     geometry = _STACKS.plus(edges=[([3, 1, 4], 1), ([1], 0)])
     z.make_zip_of_models(options, m.model_grids(geometry, f"{m.BYTES} uint32", ""), build)
 
 
-@register_make_test_function()
-def make_unpack_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_unpack_tests(options: z.Options) -> None:
     """UNPACK into 2 to 11 tensors along each axis."""
-
-    def build(p: Parameters) -> Graph:
-        x = m.data(p)
-        return [x], tf.unstack(x, p["shape"][p["axis"]], p["axis"])
-
     grids = m.graph_grids(_STACKS, "float32 int32 int8 uint8 int16 bool", "")
+    build = m.graph(lambda x, shape, axis: tf.unstack(x, shape[axis], axis), shape="shape", axis="axis")
     z.make_zip_of_tests(options, grids, build, expected_ops=["UNPACK"])
 
 
-@register_make_test_function()
-def make_unpack_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_unpack_direct_tests(options: z.Options) -> None:
     """UNPACK in every type, and into one tensor."""
 
-    def build(p: Parameters) -> z.DirectModel:
-        axis, count = p["axis"], p["shape"][p["axis"]]
-        chosen = z.builtin_options("UnpackOptions", num=count, axis=axis)
-        return m.moved(p, "UNPACK", [m.data_operand(p)], lambda x: tuple(np.moveaxis(x, axis, 0)), chosen, count)
+    def build(p: z.Parameters) -> z.DirectModel:
+        count = p["shape"][p["axis"]]
+        return m.moved(p, "UNPACK", [m.data_operand(p)], count, num=count, axis=p["axis"])
 
     geometry = _STACKS.plus(edges=[([3, 1, 4], 1), ([1], 0)])
     z.make_zip_of_models(options, m.model_grids(geometry, "float32 int32 bool float16 bfloat16", ""), build)
 
 
-@register_make_test_function()
-def make_split_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_split_tests(options: z.Options) -> None:
     """SPLIT into 1 to 11 equal parts along each axis."""
-
-    def build(p: Parameters) -> Graph:
-        x, axis = m.data(p), m.index(p, "axis")
-        return [x, axis], tf.split(x, p["count"], axis)
-
     grids = m.graph_grids(_SPLITS, "float32 int32 int8 uint8 int16")
+    build = m.graph(lambda x, axis, count: tf.split(x, count, axis), "axis", count="count")
     z.make_zip_of_tests(options, grids, build, expected_ops=["SPLIT"])
 
 
-@register_make_test_function()
-def make_split_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_split_direct_tests(options: z.Options) -> None:
     """SPLIT in every type."""
 
-    def build(p: Parameters) -> z.DirectModel:
-        inputs, count = [m.index_operand(p, "axis"), m.data_operand(p)], p["count"]
-        chosen = z.builtin_options("SplitOptions", numSplits=count)
-        return m.moved(p, "SPLIT", inputs, lambda axis, x: tuple(np.split(x, count, int(axis))), chosen, count)
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "SPLIT", [m.index_operand(p, "axis"), m.data_operand(p)], p["count"], numSplits=p["count"])
 
     z.make_zip_of_models(options, m.model_grids(_SPLITS, m.BYTES), build)
 
 
-@register_make_test_function()
-def make_splitv_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_splitv_tests(options: z.Options) -> None:
     """SPLIT_V into unequal parts, with sizes of 0 and a size of -1 in each place."""
-
-    def build(p: Parameters) -> Graph:
-        x, sizes, axis = m.data(p), m.index(p, "sizes"), m.index(p, "axis")
-        return [x, sizes, axis], tf.split(x, sizes, axis)
-
-    z.make_zip_of_tests(options, m.graph_grids(_UNEVEN_SPLITS, f"{m.BYTES} int16"), build, expected_ops=["SPLIT_V"])
+    grids = m.graph_grids(_UNEVEN_SPLITS, f"{m.BYTES} int16")
+    z.make_zip_of_tests(options, grids, m.graph(tf.split, "sizes", "axis"), expected_ops=["SPLIT_V"])
 
 
-@register_make_test_function()
-def make_split_v_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_split_v_direct_tests(options: z.Options) -> None:
     """SPLIT_V in every type, and with int64 sizes."""
 
-    def define(x: Array, sizes: Array, axis: Array) -> Any:
-        sizes[sizes < 0] = x.shape[axis] - sizes[sizes >= 0].sum()
-        return tuple(np.split(x, np.cumsum(sizes)[:-1], int(axis)))
-
-    def build(p: Parameters) -> z.DirectModel:
-        inputs = [
-            m.data_operand(p),
-            m.index_operand(p, "sizes"),
-            z.given_operand("axis", "int32", p["axis"], const=True),
-        ]
-        count = len(p["sizes"])
-        return m.moved(p, "SPLIT_V", inputs, define, z.builtin_options("SplitVOptions", numSplits=count), count)
+    def build(p: z.Parameters) -> z.DirectModel:
+        axis, count = z.given_operand("axis", "int32", p["axis"], const=True), len(p["sizes"])
+        return m.moved(p, "SPLIT_V", [m.data_operand(p), m.index_operand(p, "sizes"), axis], count, numSplits=count)
 
     z.make_zip_of_models(options, m.model_grids(_UNEVEN_SPLITS, m.BYTES, "int32 int64"), build)
 
 
-@register_make_test_function()
-def make_tile_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tile_tests(options: z.Options) -> None:
     """TILE along one axis and several, with multiples of 0 and 1."""
     grids = m.graph_grids(_TILES, f"{m.PLAIN} uint8 bool string", "int32 int64", m.ONLY_INT8)
-    z.make_zip_of_tests(options, grids, m.simple_graph(tf.tile, "multiples"), expected_ops=["TILE"])
+    z.make_zip_of_tests(options, grids, m.graph(tf.tile, "multiples"), expected_ops=["TILE"])
 
 
-@register_make_test_function()
-def make_tile_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tile_direct_tests(options: z.Options) -> None:
     """TILE in every type."""
     grids = m.model_grids(_TILES, f"{m.ANY_WIDTH} string", "int32 int64")
-    z.make_zip_of_models(options, grids, m.simple_model("TILE", np.tile, "multiples"))
+    z.make_zip_of_models(options, grids, m.model("TILE", "multiples"))

@@ -1,6 +1,5 @@
 """Operators that look rows up, hash, split text or find buckets."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,15 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support.common import RANKS
 from op_tests._support.plain_operands import COPIED, wide_operand
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 
-def _ids(rows: int, shape: list[int]) -> Array:
+def _ids(rows: int, shape: list[int]) -> z.Array:
     """The last row, the first, and then any, in no order."""
     return np.resize([rows - 1, 0, *np.random.randint(0, rows, int(np.prod(shape)))], shape)
 
 
-@register_make_test_function()
-def make_embedding_lookup_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_embedding_lookup_tests(options: z.Options) -> None:
     """Rows of a table, as a GATHER and as the EMBEDDING_LOOKUP that a marked function becomes."""
     indices = {"ids_dtype": [tf.int32, tf.int64]}
     baseline = {"shape": [[11, 6]], "ids_shape": [[7]]}
@@ -32,60 +30,40 @@ def make_embedding_lookup_tests(options: Options) -> None:
         {**floats, **baseline, "const": [False, True], "fused": [True]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         table = z.random_tensor("table", p["dtype"], p["shape"], const=p["const"])
         ids = z.drawn_tensor("ids", p["ids_dtype"], lambda: _ids(p["shape"][0], p["ids_shape"]))
         marked = tf.function(lambda table, ids: tf.gather(table, ids), experimental_implements="embedding_matmul")
         return [table, ids], [(marked if p.get("fused") else tf.nn.embedding_lookup)(table, ids)]
 
     z.make_zip_of_tests(
-        options,
-        grids,
-        build_graph,
-        expected_ops=lambda p: ["EMBEDDING_LOOKUP" if p.get("fused") else "GATHER"],
+        options, grids, build, expected_ops=lambda p: ["EMBEDDING_LOOKUP" if p.get("fused") else "GATHER"]
     )
 
 
-@register_make_test_function()
-def make_embedding_lookup_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_embedding_lookup_direct_tests(options: z.Options) -> None:
     """Rows that are copied, or dequantized by the table's scale or by their own."""
-    hybrid: dict[Any, Any] = {
-        "dtype": ["int8", "uint8", "int4"],
-        "output": ["float32", "float16"],
-        "scales": ["table", "rows"],
-    }
     shapes = [[1, 8], [7, 1], [7, 33], [5, 3, 4], [4, 2, 3, 2], [300, 2]]
+    even: dict[Any, Any] = {"shape": [[9, 6]], "count": [6], "const": [True]}
+    hybrid: dict[Any, Any] = {"scales": ["table", "rows"], **even}
     grids = [
         {"dtype": COPIED, "shape": [[9, 7]], "count": [6], "const": [False, True]},
         {"dtype": ["float32"], "shape": shapes, "count": [1, 11], "const": [True]},
         {"dtype": ["float32"], "shape": [[9, 7]], "count": [0, 5], "const": [True], "dynamic": [True]},
-        {
-            "dtype": ["int8", "uint8", "int16", "int4"],
-            "scales": ["table"],
-            "shape": [[9, 6]],
-            "count": [6],
-            "const": [True],
-        },
-        {**hybrid, "shape": [[9, 6]], "count": [6], "const": [False, True]},
-        {
-            **hybrid,
-            "dtype": ["int8", "int4"],
-            "output": ["float32"],
-            "shape": shapes[2:],
-            "count": [11],
-            "const": [True],
-        },
+        {**even, "dtype": ["int8", "uint8", "int16", "int4"], "scales": ["table"]},
+        {"dtype": ["int8", "uint8", "int4"], "output": ["float32", "float16"], **hybrid, "const": [False, True]},
+        {"dtype": ["int8", "int4"], "output": ["float32"], **hybrid, "shape": shapes[2:], "count": [11]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         dtype, shape, scales = p["dtype"], p["shape"], p.get("scales")
         ids = z.drawn_operand("ids", "int32", lambda: _ids(shape[0], [p["count"]]), dynamic=p.get("dynamic", False))
         if "output" in p:
             scale = np.random.uniform(0.01, 0.5, shape[0]) if scales == "rows" else 0.037
             # Older models hold signed weights in a uint8 table, so only 0 to 127 have one meaning.
-            table = z.random_operand(
-                "table", dtype, shape, None, 127 if dtype == "uint8" else None, scale=scale, const=p["const"]
-            )
+            high = 127 if dtype == "uint8" else None
+            table = z.random_operand("table", dtype, shape, high=high, scale=scale, const=p["const"])
             rows = z.result("rows", p["output"])
         elif scales:
             table = z.random_operand("table", dtype, shape, scale=0.037, const=p["const"])
@@ -94,12 +72,12 @@ def make_embedding_lookup_direct_tests(options: Options) -> None:
             table, rows = wide_operand("table", dtype, shape, const=p["const"]), z.result("rows", dtype)
         if dtype == "int4" and shape == [7, 33]:  # an odd row starts in the middle of a byte
             ids = z.given_operand("ids", "int32", np.arange(p["count"]) % 7)
-        return z.single_operator("EMBEDDING_LOOKUP", [ids, table], [rows], lambda ids, table: table[ids])
+        return z.single_operator("EMBEDDING_LOOKUP", [ids, table], [rows])
 
     z.make_zip_of_models(
         options,
         grids,
-        build_model,
+        build,
         tolerance=lambda p: None if "output" in p else z.EXACT,
         litert_wrong=lambda p: (
             "it starts each int4 row on a byte" if (p["dtype"], p["shape"]) == ("int4", [7, 33]) else None
@@ -107,8 +85,8 @@ def make_embedding_lookup_direct_tests(options: Options) -> None:
     )
 
 
-@register_make_test_function()
-def make_embedding_lookup_sparse_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_embedding_lookup_sparse_tests(options: z.Options) -> None:
     """Weighted sums, means and root-normalized sums of rows, in bags of which some are empty."""
     sizes = [([5], [4, 1]), ([6, 4], [9, 5]), ([3, 2, 4], [9, 5]), ([2, 3, 2, 3], [6, 3]), ([4, 3], [7, 2, 3])]
     sizes += [([3, 40], [50, 17])]
@@ -118,20 +96,11 @@ def make_embedding_lookup_sparse_tests(options: Options) -> None:
         {**combiners, ("dense_shape", "shape"): sizes[1:2], "const": [False]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         dense_shape, shape, combiner = p["dense_shape"], p["shape"], p["combiner"]
         bags = np.random.rand(int(np.prod(dense_shape[:-1])), dense_shape[-1]) < 0.6
         bags[1:2], bags[0, :3] = False, True
         positions = np.argwhere(bags.reshape(dense_shape))
-
-        def combine(ids: Array, positions: Array, _: Array, weights: Array, table: Array) -> Array:
-            total = np.zeros(dense_shape[:-1] + shape[1:])
-            for bag in set(map(tuple, positions[:, :-1])):
-                members = (positions[:, :-1] == bag).all(axis=1)
-                shares = weights[members]
-                divisor = {"SUM": 1, "MEAN": shares.sum(), "SQRTN": np.linalg.norm(shares)}[combiner]
-                total[bag] = np.tensordot(shares, table[ids[members]], 1) / divisor
-            return total
 
         inputs = [
             z.drawn_operand("ids", "int32", lambda: _ids(shape[0], [len(positions)])),
@@ -141,14 +110,14 @@ def make_embedding_lookup_sparse_tests(options: Options) -> None:
             z.random_operand("weights", "float32", [len(positions)], 0.25 if combiner == "MEAN" else -2, 2),
             z.random_operand("table", "float32", shape, const=p["const"]),
         ]
-        settings = z.builtin_options("EmbeddingLookupSparseOptions", combiner=combiner)
-        return z.single_operator("EMBEDDING_LOOKUP_SPARSE", inputs, [z.result("y", "float32")], combine, settings)
+        settings = z.builtin_options(combiner=combiner)
+        return z.single_operator("EMBEDDING_LOOKUP_SPARSE", inputs, [z.result("y", "float32")], options=settings)
 
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build)
 
 
-@register_make_test_function()
-def make_hashtable_lookup_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_hashtable_lookup_tests(options: z.Options) -> None:
     """Every key, and misses below, between and above the keys, which give zeros or an empty string."""
     keys = {"one": [5], "few": [-70, -3, 0, 1, 8, 500], "many": list(range(-150, 150, 3))}
     keys["limits"] = [-(2**31) + 1, -2 * 10**9, 7, 2 * 10**9, 2**31 - 2]  # their differences overflow
@@ -159,12 +128,7 @@ def make_hashtable_lookup_tests(options: Options) -> None:
         {"dtype": ["float32"], "keys": ["limits"], "row": [[]], "const": [True]},
     ]
 
-    def look_up(wanted: Array, keys: Array, values: Array) -> tuple[Array, Array]:
-        rows = dict(zip(keys, values, strict=True))
-        missing = b"" if values.dtype == object else np.zeros_like(values[0])
-        return np.array([rows.get(key, missing) for key in wanted], values.dtype), np.isin(wanted, keys)
-
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         known = keys[p["keys"]]
         wanted = [*known, known[0] - 1, known[-1] + 1, 2, known[0]]
         inputs = [
@@ -173,13 +137,13 @@ def make_hashtable_lookup_tests(options: Options) -> None:
             wide_operand("values", p["dtype"], [len(known), *p["row"]], const=p["const"]),
         ]
         outputs = [z.result("found", p["dtype"]), z.result("hits", "uint8")]
-        return z.single_operator("HASHTABLE_LOOKUP", inputs, outputs, look_up)
+        return z.single_operator("HASHTABLE_LOOKUP", inputs, outputs)
 
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build)
 
 
-@register_make_test_function()
-def make_lsh_projection_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_lsh_projection_tests(options: z.Options) -> None:
     """Signs of summed FarmHash fingerprints, as bits or packed, on rows of each length that FarmHash treats apart."""
     kinds: dict[Any, Any] = {"type": ["SPARSE", "DENSE"]}
     rows = [("int8", [5]), ("int32", [1]), ("int32", [4, 5]), ("float32", [3, 2, 6]), ("int64", [6, 21])]
@@ -188,29 +152,21 @@ def make_lsh_projection_tests(options: Options) -> None:
         {**kinds, "dtype": ["int32"], "shape": [[7]], "hashes": [[40, 1], [1, 30], [3, 24]], "weighted": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        def project(seeds: Array, x: Array, weights: Any = 1) -> Array:
-            keys = [np.float32(seed).tobytes() + row.tobytes() for seed in seeds.flat for row in x.astype(p["dtype"])]
-            prints = tf.fingerprint(np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1)).numpy()
-            bits = (prints.view(np.int64).reshape(*seeds.shape, -1).astype(float) * weights).sum(axis=-1) > 0
-            count, width = seeds.shape
-            packed = bits @ (1 << np.arange(width))[::-1] + (np.arange(count) << width)
-            return bits.ravel() if p["type"] == "DENSE" else packed
-
+    def build(p: z.Parameters) -> z.DirectModel:
         inputs = [
             z.random_operand("seeds", "float32", p["hashes"], const=True),
             wide_operand("x", p["dtype"], p["shape"]),
         ]
         if p["weighted"]:
             inputs.append(z.random_operand("weights", "float32", p["shape"][:1]))
-        settings = z.builtin_options("LSHProjectionOptions", type=p["type"])
-        return z.single_operator("LSH_PROJECTION", inputs, [z.result("y", "int32")], project, settings)
+        settings = z.builtin_options(type=p["type"])
+        return z.single_operator("LSH_PROJECTION", inputs, [z.result("y", "int32")], options=settings)
 
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build)
 
 
-@register_make_test_function()
-def make_skip_gram_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_skip_gram_tests(options: z.Options) -> None:
     """Runs of words with gaps. Their order is not documented, so the cases that show it are marked."""
     texts = {
         "plain": "one small step, for a wide net",
@@ -234,22 +190,10 @@ def make_skip_gram_tests(options: Options) -> None:
         {"text": ["short"], "size": [2], "skip": [0], "all_sizes": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        size, skip, all_sizes = p["size"], p["skip"], p["all_sizes"]
-
-        def grams(text: Array) -> list[bytes]:
-            words = text[0].split()
-            sizes = range(1 if all_sizes else size, size + 1)
-            runs = [run for length in sizes for run in itertools.combinations(range(len(words)), length)]
-            # LiteRT's order: by position, with a run after those that extend it.
-            close = sorted((run for run in runs if (np.diff(run) <= skip + 1).all()), key=lambda run: (*run, np.inf))
-            found = [b" ".join(words[position] for position in run) for run in close]
-            assert p.get("beyond_spec", False) == (len(set(found)) > 1)
-            return found
-
-        settings = z.builtin_options("SkipGramOptions", ngramSize=size, maxSkipSize=skip, includeAllNgrams=all_sizes)
+    def build(p: z.Parameters) -> z.DirectModel:
+        settings = z.builtin_options(ngramSize=p["size"], maxSkipSize=p["skip"], includeAllNgrams=p["all_sizes"])
         text = z.given_operand("text", "string", [texts[p["text"]]])
-        return z.single_operator("SKIP_GRAM", [text], [z.result("grams", "string")], grams, settings)
+        return z.single_operator("SKIP_GRAM", [text], [z.result("grams", "string")], options=settings)
 
     wrong = {
         ("indented", False): "it drops the first word if a space comes before it",
@@ -258,14 +202,14 @@ def make_skip_gram_tests(options: Options) -> None:
     z.make_zip_of_models(
         options,
         grids,
-        build_model,
+        build,
         litert_wrong=lambda p: wrong.get((p["text"], p["all_sizes"])),
         constant_output=lambda p: p["text"] == "repeated" and "only the count of equal runs is free of their order",
     )
 
 
-@register_make_test_function()
-def make_bucketize_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_bucketize_tests(options: z.Options) -> None:
     """Values on, just under and between the boundaries. One that is on a boundary goes into the bucket above."""
     boundaries = {"one": [0], "few": [-7, -2.5, 0, 0.75, 3, 8], "repeated": [-3, 1, 1, 1, 4], "many": range(-40, 41)}
     dtypes = ["float32", "float64", "int32", "int64"]
@@ -275,7 +219,7 @@ def make_bucketize_tests(options: Options) -> None:
         {"dtype": ["float32"], "boundaries": ["few"], "shape": [*RANKS, [0, 2]]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         dtype, edges = p["dtype"], np.array(boundaries[p["boundaries"]], float)
         if "shape" in p:
             x = z.random_operand("x", dtype, p["shape"], -9, 9)
@@ -285,9 +229,8 @@ def make_bucketize_tests(options: Options) -> None:
             # A float64 this far under a boundary is on it in float32.
             under = edges - np.maximum(np.abs(edges), 1) * (1e-12 if dtype == "float64" else 2e-7)
             x = z.given_operand("x", dtype, np.random.permutation(np.concatenate([edges, under, edges - 1, edges + 1])))
-        settings = z.builtin_options("BucketizeOptions", boundaries=edges)
         return z.single_operator(
-            "BUCKETIZE", [x], [z.result("y", "int32")], lambda x: np.searchsorted(edges, x, "right"), settings
+            "BUCKETIZE", [x], [z.result("y", "int32")], options=z.builtin_options(boundaries=edges)
         )
 
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build)

@@ -9,15 +9,15 @@ from ai_edge_litert import schema_py_generated as schema
 import zip_test_utils as z
 from op_tests._support.common import SIGNED
 from op_tests._support.sparsity import dense_level, sparse_level
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _DTYPES = [tf.float32, tf.int8, tf.uint8, tf.int16, tf.int32, tf.int64]
 # Square, wide and tall, with one row or column, and in batches.
 _MATRICES = [[1, 1], [5, 5], [3, 7], [7, 3], [1, 6], [6, 1], [3, 4, 2], [2, 3, 2, 5], [2, 1, 3, 3, 2], [17, 33]]
-_QUANTIZED = [("int8", 0), ("int8", -128), ("int8", 37), ("uint8", 0), ("uint8", 128), ("int16", 0)]
+_ZERO_POINTS = [("int8", 0), ("int8", -128), ("int8", 37), ("uint8", 0), ("uint8", 128), ("int16", 0)]
+_QUANTIZED = [{("dtype", "zero_point"): _ZERO_POINTS}]
 
 
-def _operand(name: str, p: Parameters, shape: list[int], **how: Any) -> tf.Tensor:
+def _operand(name: str, p: z.Parameters, shape: list[int], **how: Any) -> tf.Tensor:
     """Integers span their type, so that a copy of the wrong width shows."""
     dtype = p["dtype"]
     if p.get("values") == "special":
@@ -26,18 +26,14 @@ def _operand(name: str, p: Parameters, shape: list[int], **how: Any) -> tf.Tenso
     return z.random_tensor(name, dtype, shape, *limits, dynamic=p.get("dynamic", False), **how)
 
 
-def _diagonal_shape(shape: list[int]) -> list[int]:
-    return [*shape[:-2], min(shape[-2:])]
+def _quantized(operator: str, p: z.Parameters, **shapes: list[int]) -> z.DirectModel:
+    same = {"scale": 0.05, "zero_point": p["zero_point"]}
+    inputs = [z.random_operand(name, p["dtype"], shape, **same) for name, shape in shapes.items()]
+    return z.single_operator(operator, inputs, [z.result("y", p["dtype"], **same)])
 
 
-def _with_diagonal(matrices: Array, diagonal: Array) -> Array:
-    along = np.arange(diagonal.shape[-1])
-    matrices[..., along, along] = diagonal
-    return matrices
-
-
-@register_make_test_function()
-def make_matrix_diag_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_matrix_diag_tests(options: z.Options) -> None:
     """Matrices from their diagonals. The zeros around NaN and infinities stay zeros."""
     grids = [
         {"dtype": _DTYPES, "shape": [[6], [2, 3, 4]]},
@@ -46,36 +42,27 @@ def make_matrix_diag_tests(options: Options) -> None:
         {"dtype": [tf.float32], "shape": [[10]], "values": ["special"]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         diagonal = _operand("diagonal", p, p["shape"])
         return [diagonal], [tf.linalg.diag(diagonal)]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["MATRIX_DIAG"])
+    z.make_zip_of_tests(options, grids, build, expected_ops=["MATRIX_DIAG"])
 
 
-@register_make_test_function()
-def make_matrix_diag_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_matrix_diag_direct_tests(options: z.Options) -> None:
     """Quantized diagonals, around which the zeros are the zero point."""
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        same = {"scale": 0.05, "zero_point": p["zero_point"]}
-        return z.single_operator(
-            "MATRIX_DIAG",
-            [z.random_operand("diagonal", p["dtype"], [2, 5], **same)],
-            [z.result("y", p["dtype"], **same)],
-            lambda diagonal: _with_diagonal(np.zeros([2, 5, 5]), diagonal),
-        )
+    def wrong(p: z.Parameters) -> str | None:
+        return "it fills with 0 and not with the zero point" if p["zero_point"] else None
 
     z.make_zip_of_models(
-        options,
-        [{("dtype", "zero_point"): _QUANTIZED}],
-        build_model,
-        litert_wrong=lambda p: "it fills with 0 and not with the zero point" if p["zero_point"] else None,
+        options, _QUANTIZED, lambda p: _quantized("MATRIX_DIAG", p, diagonal=[2, 5]), litert_wrong=wrong
     )
 
 
-@register_make_test_function()
-def make_matrix_set_diag_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_matrix_set_diag_tests(options: z.Options) -> None:
     """A new diagonal for square, wide and tall matrices."""
     floats: dict[Any, Any] = {"dtype": [tf.float32], "const": [None]}
     grids = [
@@ -86,29 +73,24 @@ def make_matrix_set_diag_tests(options: Options) -> None:
         {**floats, "shape": [[10, 11]], "values": ["special"]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
-        shapes = {"matrices": p["shape"], "diagonal": _diagonal_shape(p["shape"])}
+    def build(p: z.Parameters) -> z.Graph:
+        shapes = {"matrices": p["shape"], "diagonal": [*p["shape"][:-2], min(p["shape"][-2:])]}
         inputs = [_operand(name, p, shape, const=p["const"] == name) for name, shape in shapes.items()]
         return inputs, [tf.linalg.set_diag(*inputs)]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["MATRIX_SET_DIAG"])
+    z.make_zip_of_tests(options, grids, build, expected_ops=["MATRIX_SET_DIAG"])
 
 
-@register_make_test_function()
-def make_matrix_set_diag_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_matrix_set_diag_direct_tests(options: z.Options) -> None:
     """Quantized matrices and diagonals that share a scale and a zero point."""
-
-    def build_model(p: Parameters) -> z.DirectModel:
-        same = {"scale": 0.05, "zero_point": p["zero_point"]}
-        shapes = {"matrices": [2, 5, 4], "diagonal": [2, 4]}
-        inputs = [z.random_operand(name, p["dtype"], shape, **same) for name, shape in shapes.items()]
-        return z.single_operator("MATRIX_SET_DIAG", inputs, [z.result("y", p["dtype"], **same)], _with_diagonal)
-
-    z.make_zip_of_models(options, [{("dtype", "zero_point"): _QUANTIZED}], build_model)
+    z.make_zip_of_models(
+        options, _QUANTIZED, lambda p: _quantized("MATRIX_SET_DIAG", p, matrices=[2, 5, 4], diagonal=[2, 4])
+    )
 
 
-@register_make_test_function()
-def make_eye_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_eye_tests(options: z.Options) -> None:
     """Identity matrices of a size that is fed: square if no columns are given, and else filled and then set."""
     sizes = [(4, None), (1, None), (0, None), (3, 3), (2, 5), (5, 2), (1, 4), (3, 0)]
     grids = [
@@ -116,21 +98,21 @@ def make_eye_tests(options: Options) -> None:
         {"dtype": [tf.int32, tf.int64], ("rows", "columns"): [(5, None), (3, 4)], "batch": [None, [2]]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         sides = [z.given_tensor(key, tf.int32, p[key]) for key in ("rows", "columns") if p[key] is not None]
         return sides, [tf.eye(*sides, batch_shape=p["batch"], dtype=p["dtype"])]
 
     z.make_zip_of_tests(
         options,
         grids,
-        build_graph,
+        build,
         expected_ops=lambda p: ["FILL", "MATRIX_DIAG" if p["columns"] is None else "MATRIX_SET_DIAG"],
         constant_output=lambda p: "each matrix is a single 1" if (p["rows"], p["columns"]) == (1, None) else None,
     )
 
 
-@register_make_test_function()
-def make_matrix_band_part_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_matrix_band_part_tests(options: z.Options) -> None:
     """Bands that the converter builds from comparisons and a selection. A negative width keeps that whole side."""
     bands = [(0, 0), (-1, 0), (0, -1), (1, 2), (2, -1), (9, 1)]
     floats: dict[Any, Any] = {"dtype": [tf.float32], "index_dtype": [tf.int64], "const": [False]}
@@ -143,18 +125,18 @@ def make_matrix_band_part_tests(options: Options) -> None:
         {**floats, "shape": [[6, 7]], ("lower", "upper"): [(2, 1)], "values": ["special"]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x = _operand("x", p, p["shape"])
         widths = [z.given_tensor(key, p["index_dtype"], p[key], const=p["const"]) for key in ("lower", "upper")]
         return [x, *widths], [tf.linalg.band_part(x, *widths)]
 
-    def selection(p: Parameters) -> list[str]:
+    def selection(p: z.Parameters) -> list[str]:
         return ["SELECT_V2" if len(p["shape"]) > 2 or p["dtype"] in (tf.int8, tf.int16) else "SELECT"]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=selection)
+    z.make_zip_of_tests(options, grids, build, expected_ops=selection)
 
 
-def _compressed(dense: Array, p: Parameters) -> tuple[Any, Array]:
+def _compressed(dense: z.Array, p: z.Parameters) -> tuple[Any, z.Array]:
     """The schema's sparsity parameters and the stored values. A level of `formats` is D, dense, or S, sparse."""
     blocks = dict(p["blocks"])  # from an axis to the block's side along it
     split = dense.reshape(
@@ -174,8 +156,8 @@ def _compressed(dense: Array, p: Parameters) -> tuple[Any, Array]:
     return sparsity, stored
 
 
-@register_make_test_function()
-def make_densify_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_densify_tests(options: z.Options) -> None:
     """Sparse constants by rows, by columns and in blocks, with each width of index, read twice."""
     layout = "shape", "order", "formats", "blocks"
     common = [([6, 8], [0, 1], "DS", []), ([6, 16], [0, 1], "DSD", [(1, 4)])]
@@ -194,7 +176,7 @@ def make_densify_tests(options: Options) -> None:
         {"dtype": ["float32"], layout: [([5, 300], [0, 1], "DS", [])], "index_dtype": ["uint16"], "consumed": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         dtype, shape = p["dtype"], p["shape"]
         dense = z.random_values(dtype, shape) * (np.random.rand(*shape) < 0.3)
         dense[1], dense.flat[-1] = 0, 3  # an empty row, and the very last element
@@ -202,10 +184,10 @@ def make_densify_tests(options: Options) -> None:
         x = z.given_operand("x", dtype, dense, scale=scale, const=True, sparse=_compressed(dense, p))
         y = z.result("y", dtype, shape, scale=scale)
         if not p.get("consumed"):
-            return z.single_operator("DENSIFY", [x], [y], lambda x: x, invocations=2)
+            return z.single_operator("DENSIFY", [x], [y], invocations=2)
         # As in a real model, where a runtime may fold DENSIFY into the operator that follows.
         offset, total = z.random_operand("offset", dtype, shape), z.result("total", dtype)
-        nodes = [z.Node("DENSIFY", [x], [y]), z.Node("ADD", [offset, y], [total], z.builtin_options("AddOptions"))]
-        return z.DirectModel([x, offset], [total], nodes, np.add, invocations=2)
+        nodes = [z.Node("DENSIFY", [x], [y]), z.Node("ADD", [offset, y], [total], z.builtin_options())]
+        return z.DirectModel([x, offset], [total], nodes, invocations=2)
 
-    z.make_zip_of_models(options, grids, build_model, expected_ops=["DENSIFY"])
+    z.make_zip_of_models(options, grids, build, expected_ops=["DENSIFY"])

@@ -5,7 +5,6 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _NONE = [0, 0]
 _PADS = m.Geometry(
@@ -50,33 +49,33 @@ _MIRRORS = m.Geometry(
 )
 
 
-def _only_padding(p: Parameters) -> str | None:
+def _only_padding(p: z.Parameters) -> str | None:
     return "an empty input leaves only padding" if 0 in p["shape"] else None
 
 
-@register_make_test_function()
-def make_pad_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_pad_tests(options: z.Options) -> None:
     """PAD on each side of each axis, with int32 and int64 paddings."""
-    grids, build = m.graph_grids(_PADS, f"{m.PLAIN} bool", "int32 int64"), m.simple_graph(tf.pad, "paddings")
+    grids, build = m.graph_grids(_PADS, f"{m.PLAIN} bool", "int32 int64"), m.graph(tf.pad, "paddings")
     z.make_zip_of_tests(options, grids, build, expected_ops=["PAD"], constant_output=_only_padding)
 
 
-@register_make_test_function()
-def make_pad_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_pad_direct_tests(options: z.Options) -> None:
     """PAD in every type of data and of paddings. It pads with the zero point."""
     grids = m.model_grids(_PADS, f"{m.BYTES} bool float16 bfloat16", "int32 int64 int16 int8")
     grids += [
         grids[0] | m.EXTREME_ZERO_POINTS,
         grids[0] | {("dtype", "zero_point"): [("int8", z.OMITTED), ("int16", z.OMITTED)]},
     ]
-    z.make_zip_of_models(options, grids, m.simple_model("PAD", np.pad, "paddings"), constant_output=_only_padding)
+    z.make_zip_of_models(options, grids, m.model("PAD", "paddings"), constant_output=_only_padding)
 
 
-@register_make_test_function()
-def make_padv2_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_padv2_tests(options: z.Options) -> None:
     """PADV2 with a constant and a fed value."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x, paddings = m.data(p), m.index(p, "paddings")
         # The converter makes a PAD of a zero.
         value = p.get("value", -2.7 if p["dtype"].is_floating else 77)
@@ -89,18 +88,15 @@ def make_padv2_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["PADV2"], constant_output=_only_padding)
 
 
-@register_make_test_function()
-def make_padv2_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_padv2_direct_tests(options: z.Options) -> None:
     """PADV2 in every type of data and of paddings."""
 
-    def define(x: Array, paddings: Array, value: Array) -> Array:
-        return np.pad(x, paddings, constant_values=value)
-
-    def build(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         value = m.data_operand(p, p.get("value_shape", []), "value", const=True)
         if p["dtype"] == "bool":
             value = z.given_operand("value", "bool", True, const=True)
-        return m.moved(p, "PADV2", [m.data_operand(p), m.index_operand(p, "paddings"), value], define)
+        return m.moved(p, "PADV2", [m.data_operand(p), m.index_operand(p, "paddings"), value])
 
     grids = m.model_grids(_PADS, f"{m.BYTES} bool float16 bfloat16", "int32 int64 int16 int8")
     grids += [
@@ -110,24 +106,15 @@ def make_padv2_direct_tests(options: Options) -> None:
     z.make_zip_of_models(options, grids, build, constant_output=_only_padding)
 
 
-@register_make_test_function()
-def make_mirror_pad_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_mirror_pad_tests(options: z.Options) -> None:
     """MIRROR_PAD in both modes, up to the widest padding that each allows."""
-
-    def build(p: Parameters) -> Graph:
-        x, paddings = m.data(p), m.index(p, "paddings")
-        return [x, paddings], [tf.pad(x, paddings, p["mode"])]
-
-    z.make_zip_of_tests(options, m.graph_grids(_MIRRORS, m.BYTES, "int32 int64"), build, expected_ops=["MIRROR_PAD"])
+    grids = m.graph_grids(_MIRRORS, m.BYTES, "int32 int64")
+    z.make_zip_of_tests(options, grids, m.graph(tf.pad, "paddings", mode="mode"), expected_ops=["MIRROR_PAD"])
 
 
-@register_make_test_function()
-def make_mirror_pad_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_mirror_pad_direct_tests(options: z.Options) -> None:
     """MIRROR_PAD in every type."""
-
-    def build(p: Parameters) -> z.DirectModel:
-        inputs = [m.data_operand(p), m.index_operand(p, "paddings")]
-        chosen = z.builtin_options("MirrorPadOptions", mode=p["mode"])
-        return m.moved(p, "MIRROR_PAD", inputs, lambda x, paddings: np.pad(x, paddings, p["mode"].lower()), chosen)
-
-    z.make_zip_of_models(options, m.model_grids(_MIRRORS, m.ANY_WIDTH, "int32 int64"), build)
+    grids = m.model_grids(_MIRRORS, m.ANY_WIDTH, "int32 int64")
+    z.make_zip_of_models(options, grids, m.model("MIRROR_PAD", "paddings", mode="mode"))

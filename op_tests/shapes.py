@@ -1,14 +1,11 @@
 """Operators that read or change a shape, and those that make a tensor of a given shape."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
 from op_tests._support.common import BROADCASTS, RANKS
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _ANY_TYPE = f"{m.ANY_WIDTH} complex128 int4 string"
 _RESHAPES = m.Geometry(
@@ -82,37 +79,30 @@ _RANGES: list[m.Grid] = [
 ]
 
 
-def _one_value(p: Parameters) -> str | None:
+def _one_value(p: z.Parameters) -> str | None:
     return "one value is spread over the output" if np.prod(p["shape"]) == 1 else None
 
 
-@register_make_test_function()
-def make_reshape_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_reshape_tests(options: z.Options) -> None:
     """RESHAPE between ranks 0 and 6, with a side of -1 in each place."""
     grids = m.graph_grids(_RESHAPES, f"{m.BYTES} int16 bool complex64 string")
-    z.make_zip_of_tests(options, grids, m.simple_graph(tf.reshape, "new_shape"), expected_ops=["RESHAPE"])
+    z.make_zip_of_tests(options, grids, m.graph(tf.reshape, "new_shape"), expected_ops=["RESHAPE"])
 
 
-@register_make_test_function()
-def make_reshape_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_reshape_direct_tests(options: z.Options) -> None:
     """RESHAPE in every type, with the new shape as an operand and, as older models have it, as an option."""
-
-    def build(p: Parameters) -> z.DirectModel:
-        shape = z.builtin_options("ReshapeOptions", newShape=p["new_shape"])
-        return m.moved(p, "RESHAPE", [m.data_operand(p)], lambda x: x.reshape(p["new_shape"]), shape)
-
-    z.make_zip_of_models(
-        options, m.model_grids(_RESHAPES, _ANY_TYPE), m.simple_model("RESHAPE", np.reshape, "new_shape")
-    )
+    z.make_zip_of_models(options, m.model_grids(_RESHAPES, _ANY_TYPE), m.model("RESHAPE", "new_shape"))
     as_option = m.Geometry(_RESHAPES.keys, _RESHAPES.baseline[1:], _RESHAPES.rows[2:6])
-    z.make_zip_of_models(options, m.model_grids(as_option, _ANY_TYPE, ""), build)
+    z.make_zip_of_models(options, m.model_grids(as_option, _ANY_TYPE, ""), m.model("RESHAPE", newShape="new_shape"))
 
 
-@register_make_test_function()
-def make_squeeze_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_squeeze_tests(options: z.Options) -> None:
     """Squeezing, which is a RESHAPE unless two sides are unknown."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x = m.data(p, dynamic=[axis for axis, side in enumerate(p["shape"]) if side > 1] if p.get("dynamic") else False)
         return [x], [tf.squeeze(x, p["axes"])]
 
@@ -122,26 +112,17 @@ def make_squeeze_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=lambda p: ["SQUEEZE" if "dynamic" in p else "RESHAPE"])
 
 
-@register_make_test_function()
-def make_squeeze_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_squeeze_direct_tests(options: z.Options) -> None:
     """SQUEEZE in every type."""
-
-    def build(p: Parameters) -> z.DirectModel:
-        axes = z.builtin_options("SqueezeOptions", squeezeDims=p["axes"])
-        return m.moved(p, "SQUEEZE", [m.data_operand(p)], lambda x: x.squeeze(tuple(p["axes"]) or None), axes)
-
     geometry = _SQUEEZES.plus(edges=[([3, 4], []), ([], []), ([1, 0, 1], [0]), ([1, 0, 1], [])])
-    z.make_zip_of_models(options, m.model_grids(geometry, _ANY_TYPE, ""), build)
+    z.make_zip_of_models(options, m.model_grids(geometry, _ANY_TYPE, ""), m.model("SQUEEZE", squeezeDims="axes"))
 
 
-@register_make_test_function()
-def make_squeeze_transpose_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_squeeze_transpose_tests(options: z.Options) -> None:
     """A transpose whose axes are counted after a squeeze."""
-
-    def build(p: Parameters) -> Graph:
-        x = m.data(p)
-        return [x], [tf.transpose(tf.squeeze(x, p["axes"]), p["perm"])]
-
+    build = m.graph(lambda x, axes, perm: tf.transpose(tf.squeeze(x, axes), perm), axes="axes", perm="perm")
     geometry = m.Geometry(
         ("shape", "axes", "perm"),
         [([1, 4, 7, 1], [], [1, 0]), ([3, 1, 4, 5], [1], [2, 0, 1])],
@@ -151,29 +132,28 @@ def make_squeeze_transpose_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["RESHAPE", "TRANSPOSE"])
 
 
-@register_make_test_function()
-def make_expand_dims_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_expand_dims_tests(options: z.Options) -> None:
     """A new axis in each place. With a constant axis and a known shape, it is a RESHAPE."""
     z.make_zip_of_tests(
         options,
         m.graph_grids(_EXPANSIONS, f"{m.PLAIN} bool string", "int32 int64"),
-        m.simple_graph(tf.expand_dims, "axis"),
+        m.graph(tf.expand_dims, "axis"),
         expected_ops=lambda p: ["RESHAPE" if p["const"] and "dynamic" not in p else "EXPAND_DIMS"],
     )
 
 
-@register_make_test_function()
-def make_expand_dims_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_expand_dims_direct_tests(options: z.Options) -> None:
     """EXPAND_DIMS in every type."""
-    build = m.simple_model("EXPAND_DIMS", lambda x, axis: np.expand_dims(x, axis.item()), "axis")
-    z.make_zip_of_models(options, m.model_grids(_EXPANSIONS, _ANY_TYPE, "int32 int64"), build)
+    z.make_zip_of_models(options, m.model_grids(_EXPANSIONS, _ANY_TYPE, "int32 int64"), m.model("EXPAND_DIMS", "axis"))
 
 
-@register_make_test_function()
-def make_shape_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_shape_tests(options: z.Options) -> None:
     """SHAPE of an input that is resized at run time."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x = m.data(p, dynamic=True)
         return [x], [tf.shape(x, p["out_type"])]
 
@@ -192,25 +172,22 @@ _MEASURED: list[m.Grid] = [
 ]
 
 
-@register_make_test_function()
-def make_shape_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_shape_direct_tests(options: z.Options) -> None:
     """SHAPE of a tensor whose shape is fixed, which the converter would fold."""
 
-    def build(p: Parameters) -> z.DirectModel:
-        out_type = z.builtin_options("ShapeOptions", outType=p["out_type"])
-        return z.single_operator("SHAPE", [m.data_operand(p)], [z.result("y", p["out_type"])], measure, out_type)
-
-    def measure(x: Array) -> Array:
-        return np.array(x.shape)
+    def build(p: z.Parameters) -> z.DirectModel:
+        out_type = z.builtin_options(outType=p["out_type"])
+        return z.single_operator("SHAPE", [m.data_operand(p)], [z.result("y", p["out_type"])], options=out_type)
 
     z.make_zip_of_models(options, [grid | {"out_type": ["int32", "int64"]} for grid in _MEASURED], build)
 
 
-@register_make_test_function()
-def make_rank_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_rank_tests(options: z.Options) -> None:
     """RANK of a tensor that is reshaped at run time, since the converter folds a rank that it knows."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x, shape = m.data(p, [int(np.prod(p["shape"]))]), z.given_tensor("shape", tf.int32, p["shape"], dynamic=True)
         return [x, shape], [tf.rank(tf.reshape(x, shape))]
 
@@ -218,19 +195,19 @@ def make_rank_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["RANK"])
 
 
-@register_make_test_function()
-def make_rank_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_rank_direct_tests(options: z.Options) -> None:
     """RANK by itself, from 0 to 6."""
     z.make_zip_of_models(
-        options, _MEASURED, lambda p: z.single_operator("RANK", [m.data_operand(p)], [z.result("y", "int32")], np.ndim)
+        options, _MEASURED, lambda p: z.single_operator("RANK", [m.data_operand(p)], [z.result("y", "int32")])
     )
 
 
-@register_make_test_function()
-def make_broadcast_args_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_broadcast_args_tests(options: z.Options) -> None:
     """The shape that two shapes broadcast to, in both orders."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         a, b = (z.given_tensor(name, p["dtype"], p[name], const=p.get("const") == name) for name in "ab")
         return [a, b], [tf.raw_ops.BroadcastArgs(s0=a, s1=b)]
 
@@ -240,19 +217,19 @@ def make_broadcast_args_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["BROADCAST_ARGS"])
 
 
-@register_make_test_function()
-def make_broadcast_to_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_broadcast_to_tests(options: z.Options) -> None:
     """BROADCAST_TO along leading, inner and trailing axes, up to rank 6."""
     grids = m.graph_grids(_BROADCASTS, f"{m.BYTES} int16 uint32 bool complex64", "int32 int64")
-    build = m.simple_graph(tf.broadcast_to, "new_shape")
+    build = m.graph(tf.broadcast_to, "new_shape")
     z.make_zip_of_tests(options, grids, build, expected_ops=["BROADCAST_TO"], constant_output=_one_value)
 
 
-@register_make_test_function()
-def make_broadcast_to_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_broadcast_to_direct_tests(options: z.Options) -> None:
     """BROADCAST_TO in every type, up to rank 8."""
     geometry = _BROADCASTS.plus(edges=[([2, 1, 2, 1, 1, 3, 1], [2, 2, 2, 2, 1, 2, 3, 2])])
-    build = m.simple_model("BROADCAST_TO", np.broadcast_to, "new_shape")
+    build = m.model("BROADCAST_TO", "new_shape")
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} complex128", "int32 int64")
     z.make_zip_of_models(options, grids, build, constant_output=_one_value)
     packed = geometry.axis(([2, 1], [2, 2])) | {"dtype": ["int4"], "index_dtype": ["int32"], "const": [True]}
@@ -269,8 +246,8 @@ def _float_fills(dtype: tf.DType) -> list[m.Grid]:
     ]
 
 
-def _fill_graphs(options: Options, grids: list[m.Grid]) -> None:
-    def build(p: Parameters) -> Graph:
+def _fill_graphs(options: z.Options, grids: list[m.Grid]) -> None:
+    def build(p: z.Parameters) -> z.Graph:
         dims = m.index(p, "dims")
         value = z.given_tensor("value", p["dtype"], p["value"]) if p.get("values") else m.data(p, [])
         return [dims, value], [tf.fill(dims, value)]
@@ -278,8 +255,8 @@ def _fill_graphs(options: Options, grids: list[m.Grid]) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["FILL"], constant_output="it fills with one value")
 
 
-@register_make_test_function()
-def make_fill_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_fill_tests(options: z.Options) -> None:
     """FILL at ranks 0 to 6."""
     fed: m.Grid = {"dims": [[3, 17]], "index_dtype": ["int32", "int64"], "const": [False]}
     grids = [
@@ -291,31 +268,31 @@ def make_fill_tests(options: Options) -> None:
     _fill_graphs(options, grids)
 
 
-@register_make_test_function()
-def make_fill_16_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_fill_16_tests(options: z.Options) -> None:
     """FILL in float16."""
     _fill_graphs(options, _float_fills(tf.float16))
 
 
-@register_make_test_function()
-def make_fill_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_fill_direct_tests(options: z.Options) -> None:
     """FILL in every type."""
 
-    def build(p: Parameters) -> z.DirectModel:
-        return m.moved(p, "FILL", [m.index_operand(p, "dims"), m.data_operand(p)], np.full)
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "FILL", [m.index_operand(p, "dims"), m.data_operand(p)])
 
     geometry = m.Geometry(("shape", "dims"), [([], [3, 17])], [([], [37]), ([], [2, 3, 4, 5]), ([], [])])
     grids = [grid for grid in m.model_grids(geometry, f"{m.ANY_WIDTH} string", "int32 int64") if "values" not in grid]
     z.make_zip_of_models(options, grids, build, constant_output=_one_value)
 
 
-@register_make_test_function()
-def make_range_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_range_tests(options: z.Options) -> None:
     """RANGE upwards and downwards, with a limit on and between steps."""
 
-    def build(p: Parameters) -> Graph:
-        const = {"start": p["only_limit_fed"], "limit": False, "delta": p["only_limit_fed"]}
-        inputs = [z.given_tensor(name, p["dtype"], p[name], const=const[name]) for name in _RANGE_KEYS]
+    def build(p: z.Parameters) -> z.Graph:
+        const = ("start", "delta") if p["only_limit_fed"] else ()
+        inputs = [z.given_tensor(key, p["dtype"], p[key], const=key in const) for key in _RANGE_KEYS]
         return inputs, [tf.range(*inputs)]
 
     grids = [
@@ -326,17 +303,12 @@ def make_range_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["RANGE"])
 
 
-@register_make_test_function()
-def make_range_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_range_direct_tests(options: z.Options) -> None:
     """RANGE of constants, which the converter would fold, and over a span that is wider than its type."""
 
-    def build(p: Parameters) -> z.DirectModel:
-        inputs = [z.given_operand(name, p["dtype"], p[name], const=p["const"]) for name in _RANGE_KEYS]
-        return m.moved(p, "RANGE", inputs, define)
-
-    def define(*bounds: Array) -> Any:
-        start, limit, delta = (bound.item() for bound in bounds)
-        return start + delta * np.arange(-int((start - limit) // delta))
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "RANGE", [z.given_operand(key, p["dtype"], p[key], const=p["const"]) for key in _RANGE_KEYS])
 
     wide: m.Grid = {"dtype": ["int32"], _RANGE_KEYS: [(-2_000_000_000, 2_000_000_000, 900_000_000)], "const": [False]}
     z.make_zip_of_models(options, [grid | {"const": [True]} for grid in _RANGES], build)

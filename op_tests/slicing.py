@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 _SLICES = m.Geometry(
     ("shape", "begin", "size"),
@@ -105,56 +103,42 @@ def _parse(spec: str) -> tuple[Any, ...]:
     return tuple(map(item, spec.split(",")))
 
 
-def _strided_slice(p: Parameters, x: Array, *bounds: Array) -> Array:
-    items: list[Any] = []
-    for axis, (begin, end, stride) in enumerate(np.transpose(bounds).tolist()):
-        no_begin, no_end, ellipsis, new_axis, shrink = (p.get(mask, 0) >> axis & 1 for mask in _MASKS)
-        end += begin if p.get("offset") else 0
-        span = slice(None if no_begin else begin, None if no_end else end, stride)
-        items.append(... if ellipsis else None if new_axis else begin if shrink else span)
-    return x[tuple(items)]
-
-
-def _strided_graph(p: Parameters) -> Graph:
+def _strided_graph(p: z.Parameters) -> z.Graph:
     inputs = [m.data(p), *(m.index(p, name) for name in _BOUNDS)]
     return inputs, [tf.strided_slice(*inputs, **{mask: p.get(mask, 0) for mask in _MASKS})]
 
 
-@register_make_test_function()
-def make_slice_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_slice_tests(options: z.Options) -> None:
     """SLICE at ranks 1 to 5, with sizes of -1 and empty results."""
     grids = m.graph_grids(_SLICES, f"{m.BYTES} uint32 bool string", "int32 int64")
-    z.make_zip_of_tests(options, grids, m.simple_graph(tf.slice, "begin", "size"), expected_ops=["SLICE"])
+    z.make_zip_of_tests(options, grids, m.graph(tf.slice, "begin", "size"), expected_ops=["SLICE"])
 
 
-@register_make_test_function()
-def make_slice_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_slice_direct_tests(options: z.Options) -> None:
     """SLICE in every type."""
 
-    def define(x: Array, begin: Array, size: Array) -> Array:
-        return x[tuple(slice(at, None if n < 0 else at + n) for at, n in zip(begin, size, strict=True))]
-
     grids = m.model_grids(_SLICES, f"{m.ANY_WIDTH} string int4", "int32 int64")
-    z.make_zip_of_models(options, grids, m.simple_model("SLICE", define, "begin", "size"))
+    z.make_zip_of_models(options, grids, m.model("SLICE", "begin", "size"))
 
 
-@register_make_test_function()
-def make_strided_slice_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_strided_slice_tests(options: z.Options) -> None:
     """STRIDED_SLICE with each mask, strides of both signs, and bounds beyond the ends."""
     grids = m.graph_grids(_STRIDED, f"{m.BYTES} int16 uint32 bool string")
     z.make_zip_of_tests(options, grids, _strided_graph, expected_ops=["STRIDED_SLICE"])
 
 
-@register_make_test_function()
-def make_strided_slice_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_strided_slice_direct_tests(options: z.Options) -> None:
     """STRIDED_SLICE in every type, with the masks that the converter rewrites and with ends given as offsets."""
 
-    def build(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         fields = ("beginMask", "endMask", "ellipsisMask", "newAxisMask", "shrinkAxisMask")
         masks = {field: p.get(mask, 0) for field, mask in zip(fields, _MASKS, strict=True)}
-        chosen = z.builtin_options("StridedSliceOptions", offset=p.get("offset", False), **masks)
         inputs = [m.data_operand(p), *(m.index_operand(p, name) for name in _BOUNDS)]
-        return m.moved(p, "STRIDED_SLICE", inputs, lambda *operands: _strided_slice(p, *operands), chosen)
+        return m.moved(p, "STRIDED_SLICE", inputs, offset=p.get("offset", False), **masks)
 
     geometry = _STRIDED.plus(
         [_row([9, 12], [2, 3], [5, 8], [1, 2], offset=True)], [_row([9, 12], [7, 1], [-4, 6], [-1, 3], offset=True)]
@@ -166,8 +150,8 @@ def make_strided_slice_direct_tests(options: Options) -> None:
     z.make_zip_of_models(options, [no_axis], build, litert_wrong="an ellipsis that stands for no axis takes one")
 
 
-@register_make_test_function()
-def make_strided_slice_1d_exhaustive_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_strided_slice_1d_exhaustive_tests(options: z.Options) -> None:
     """Every begin and end from before the start of a vector to past its end, in both directions and under each mask."""
     places = [[place] for place in range(-4, 5)]
     vector: m.Grid = {"dtype": [tf.float32], "shape": [[3]], "index_dtype": ["int32"], "const": [False]}
@@ -183,11 +167,11 @@ def make_strided_slice_1d_exhaustive_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, _strided_graph, expected_ops=["STRIDED_SLICE"])
 
 
-@register_make_test_function()
-def make_strided_slice_np_style_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_strided_slice_np_style_tests(options: z.Options) -> None:
     """Python's subscripts: new axes, ellipses and single indices together."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x = m.data(p)
         return [x], [x[_parse(p["spec"])]]
 
@@ -198,11 +182,11 @@ def make_strided_slice_np_style_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["STRIDED_SLICE"])
 
 
-@register_make_test_function()
-def make_shape_to_strided_slice_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_shape_to_strided_slice_tests(options: z.Options) -> None:
     """Part of a shape that is known only at run time."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         x = m.data(p, dynamic=p["unknown_axes"])
         return [x], [tf.shape(x, p["out_type"])[_parse(p["spec"])]]
 
@@ -214,11 +198,11 @@ def make_shape_to_strided_slice_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["SHAPE", "STRIDED_SLICE"])
 
 
-@register_make_test_function()
-def make_resolve_constant_strided_slice_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_resolve_constant_strided_slice_tests(options: z.Options) -> None:
     """A slice of a constant is folded, which leaves only the ADD that uses it."""
 
-    def build(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         part = z.random_tensor("table", p["dtype"], [4, 5, 6], const=True)[_parse(p["spec"])]
         x = z.random_tensor("x", p["dtype"], part.shape.as_list())
         return [x], [x + part]

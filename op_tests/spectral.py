@@ -6,8 +6,6 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.plain_operands import typed_by_option
-from zip_test_utils import Array, Graph, Options, Parameters, register_make_test_function
 
 # An input as long as the transform, shorter and longer, along each axis by itself and both.
 _PLANES = [
@@ -21,16 +19,16 @@ _PLANES = [
 ]
 
 
-def _transforms(options: Options, grids: list[Any], transform: Any) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _transforms(options: z.Options, grids: list[Any], transform: Any) -> None:
+    def build(p: z.Parameters) -> z.Graph:
         x = z.random_tensor("x", tf.float32, p["shape"], dynamic=p.get("dynamic", False))
         return [x], [transform(x, p)]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["RFFT2D"])
+    z.make_zip_of_tests(options, grids, build, expected_ops=["RFFT2D"])
 
 
-@register_make_test_function()
-def make_rfft_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_rfft_tests(options: z.Options) -> None:
     """Signals that are padded, cut or taken whole, in batches of every rank."""
     lengths = [([2**power], 2**power) for power in range(1, 12)]
     grids = [
@@ -41,8 +39,8 @@ def make_rfft_tests(options: Options) -> None:
     _transforms(options, grids, lambda x, p: tf.signal.rfft(x, p["fft_length"] and [p["fft_length"]]))
 
 
-@register_make_test_function()
-def make_rfft2d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_rfft2d_tests(options: z.Options) -> None:
     """Planes that are padded, cut or taken whole along each axis."""
     grids = [
         {("shape", "fft_length"): _PLANES},
@@ -51,22 +49,22 @@ def make_rfft2d_tests(options: Options) -> None:
     _transforms(options, grids, lambda x, p: tf.signal.rfft2d(x, p["fft_length"]))
 
 
-@register_make_test_function()
-def make_rfft2d_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_rfft2d_direct_tests(options: z.Options) -> None:
     """The kernel's own padding, for which the converter writes a PAD, and lengths that are fed."""
     sizes = [(shape, lengths) for shape, lengths in _PLANES if shape[-2:] != lengths]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build(p: z.Parameters) -> z.DirectModel:
         lengths = z.given_operand("fft_length", "int32", p["fft_length"], const=p["const"])
         inputs = [z.random_operand("x", "float32", p["shape"]), lengths]
-        return z.single_operator("RFFT2D", inputs, [z.result("y", "complex64")], lambda x, n: np.fft.rfft2(x, n))
+        return z.single_operator("RFFT2D", inputs, [z.result("y", "complex64")])
 
     grids = [{("shape", "fft_length"): sizes, "const": [True]}, {("shape", "fft_length"): sizes[-4:], "const": [False]}]
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(options, grids, build)
 
 
-@register_make_test_function()
-def make_stft_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stft_tests(options: z.Options) -> None:
     """Frames that overlap, touch or leave gaps, with each window, and with the signal's end dropped or padded."""
     framing = "frame_length", "frame_step", "fft_length"
     framings = [(8, 8, 8), (8, 3, 8), (8, 11, 16), (12, 4, None), (5, 1, 8), (16, 6, 8), (50, 7, 64)]
@@ -77,15 +75,15 @@ def make_stft_tests(options: Options) -> None:
         {"shape": [[1, 900]], framing: [(400, 160, 512)], "window": ["hann"], "pad_end": [False]},
     ]
 
-    def stft(x: tf.Tensor, p: Parameters) -> tf.Tensor:
+    def stft(x: tf.Tensor, p: z.Parameters) -> tf.Tensor:
         window = p["window"] and getattr(tf.signal, f"{p['window']}_window")
         return tf.signal.stft(x, *(p[key] for key in framing), window_fn=window, pad_end=p["pad_end"])
 
     _transforms(options, grids, stft)
 
 
-@register_make_test_function()
-def make_irfft2d_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_irfft2d_tests(options: z.Options) -> None:
     """The custom op IRFFT2D, on spectra of real planes: what it makes of any other is the implementation's choice."""
     sizes = [([height, width], [height, width]) for height in (1, 2, 8) for width in (2, 4, 16)]
     sizes += [([3, 4, 8], [4, 8]), ([2, 3, 4, 4], [4, 4]), ([2, 1, 2, 2, 8], [2, 8]), ([32, 16], [32, 16])]
@@ -94,25 +92,19 @@ def make_irfft2d_tests(options: Options) -> None:
         {"shape": [[2, 4, 8]], "fft_length": [[4, 8]], "const": [False, True]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
+    def build(p: z.Parameters) -> z.Graph:
         spectrum = z.drawn_tensor(
             "spectrum", tf.complex64, lambda: np.fft.rfft2(z.random_values(tf.float32, p["shape"]))
         )
         lengths = z.given_tensor("fft_length", tf.int32, p["fft_length"], const=p["const"])
         return [spectrum, lengths], [tf.raw_ops.IRFFT2D(input=spectrum, fft_length=lengths)]
 
-    def definition(p: Parameters, inputs: list[Array], custom_options: Any) -> Array:
-        spectrum = typed_by_option(inputs[0], custom_options, "Tcomplex")
-        plane = np.fft.irfft2(spectrum.astype(complex), p["fft_length"])
-        return typed_by_option(plane.astype(np.float32), custom_options, "Treal")
-
     z.make_zip_of_tests(
         options,
         grids,
-        build_graph,
+        build,
         extra_convert_options=z.ExtraConvertOptions(allow_custom_ops=True),
         expected_ops=["IRFFT2D"],
-        definition=definition,
         # The plane's values are under 4, and each of up to 9 stages rounds at that size.
         tolerance=z.Tolerance(absolute=9 * 4 * 2**-23),
     )

@@ -1,18 +1,19 @@
 """Grids, data and operands for the operators that move values without changing them.
 
-Each has one table of geometries, which its TensorFlow set and its direct set share.
+Each has one table of geometries, which its TensorFlow set and its direct set share. Besides a table's keys, the grids
+here give a point those that say how its operands are made: `dtype`, `values`, `dynamic` and `zero_point` for the data,
+and `index_dtype` and `const` for the operands that say where they go.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from zip_test_utils import Array, Operand, Parameters
 
 Grid = dict[Any, Sequence[Any]]
 
@@ -42,9 +43,7 @@ class Geometry:
         return {self.keys: rows or self.baseline}
 
     def plus(self, baseline: Sequence[Any] = (), rows: Sequence[Any] = (), edges: Sequence[Any] = ()) -> "Geometry":
-        return replace(
-            self, baseline=[*self.baseline, *baseline], rows=[*self.rows, *rows], edges=[*self.edges, *edges]
-        )
+        return Geometry(self.keys, [*self.baseline, *baseline], [*self.rows, *rows], [*self.edges, *edges])
 
 
 def _index_axes(indices: str, *const: bool) -> Grid:
@@ -99,7 +98,7 @@ def model_grids(
     return grids
 
 
-def payload(p: Parameters, shape: Sequence[int], share: float = 1) -> Array:
+def payload(p: z.Parameters, shape: Sequence[int], share: float = 1) -> z.Array:
     """Values that differ from each other, so that a misplaced one shows, and that span an integer type.
 
     An int64 passes 32 bits only among the special values, so that a runtime which narrows it fails only those.
@@ -122,61 +121,59 @@ def payload(p: Parameters, shape: Sequence[int], share: float = 1) -> Array:
     return z.random_values(dtype, shape, low, high) if high > 2**16 else np.floor(low + spread * (high - low + 1))
 
 
-def data(p: Parameters, shape: Sequence[int] | None = None, name: str = "x", share: float = 1, **how: Any) -> tf.Tensor:
+def data(
+    p: z.Parameters, shape: Sequence[int] | None = None, name: str = "x", share: float = 1, **how: Any
+) -> tf.Tensor:
     sides = p["shape"] if shape is None else shape
     how.setdefault("dynamic", p.get("dynamic", False))
     return z.drawn_tensor(name, p["dtype"], lambda: payload(p, sides, share), **how)
 
 
-def index(p: Parameters, name: str, values: Any = None) -> tf.Tensor:
+def index(p: z.Parameters, name: str, values: Any = None) -> tf.Tensor:
     """An operand that says where values go. It holds the parameter of its name by default."""
     return z.given_tensor(name, p["index_dtype"], p[name] if values is None else values, const=p["const"])
 
 
-def simple_graph(function: Callable[..., Any], *index_names: str) -> Callable[[Parameters], z.Graph]:
-    """Builds `function(x, *indices)`."""
+def graph(function: Callable[..., Any], *indices: str, **keys: str) -> Callable[[z.Parameters], z.Graph]:
+    """Builds `function(x, *indices)`. Each keyword is a further argument, and names the parameter that holds it."""
 
-    def build(p: Parameters) -> z.Graph:
-        inputs = [data(p), *(index(p, name) for name in index_names)]
-        return inputs, [function(*inputs)]
+    def build(p: z.Parameters) -> z.Graph:
+        inputs = [data(p), *(index(p, name) for name in indices)]
+        return inputs, tf.nest.flatten(function(*inputs, **{name: p[key] for name, key in keys.items()}))
 
     return build
 
 
-def _quantization(p: Parameters) -> dict[str, Any]:
+def _quantization(p: z.Parameters) -> dict[str, Any]:
     return {"scale": 0.05, "zero_point": p["zero_point"]} if "zero_point" in p else {}
 
 
 def data_operand(
-    p: Parameters, shape: Sequence[int] | None = None, name: str = "x", share: float = 1, **how: Any
-) -> Operand:
+    p: z.Parameters, shape: Sequence[int] | None = None, name: str = "x", share: float = 1, **how: Any
+) -> z.Operand:
     sides = p["shape"] if shape is None else shape
     return z.drawn_operand(name, p["dtype"], lambda: payload(p, sides, share), **_quantization(p), **how)
 
 
-def given_data_operand(p: Parameters, name: str, values: Any) -> Operand:
+def given_data_operand(p: z.Parameters, name: str, values: Any) -> z.Operand:
     return z.given_operand(name, p["dtype"], values, const=True, **_quantization(p))
 
 
-def index_operand(p: Parameters, name: str, values: Any = None) -> Operand:
+def index_operand(p: z.Parameters, name: str, values: Any = None) -> z.Operand:
     return z.given_operand(name, p["index_dtype"], p[name] if values is None else values, const=p["const"])
 
 
-def moved(
-    p: Parameters,
-    operator: str,
-    inputs: Sequence[Operand],
-    definition: Callable[..., Any],
-    options: Any = None,
-    count: int = 1,
-) -> z.DirectModel:
-    """A model whose `count` outputs have the type and quantization of its data."""
+def moved(p: z.Parameters, operator: str, inputs: Sequence[z.Operand], count: int = 1, **fields: Any) -> z.DirectModel:
+    """A model whose `count` outputs have the type and quantization of its data. The keywords are its options."""
     outputs = [z.result(f"y{number}", p["dtype"], **_quantization(p)) for number in range(count)]
-    return z.single_operator(operator, inputs, outputs, definition, options)
+    return z.single_operator(operator, inputs, outputs, options=z.builtin_options(**fields) if fields else None)
 
 
-def simple_model(
-    operator: str, definition: Callable[..., Any], *index_names: str
-) -> Callable[[Parameters], z.DirectModel]:
-    """Builds an operator of (x, *indices) that has no options."""
-    return lambda p: moved(p, operator, [data_operand(p), *(index_operand(p, n) for n in index_names)], definition)
+def model(operator: str, *indices: str, **keys: str) -> Callable[[z.Parameters], z.DirectModel]:
+    """Builds an operator of (x, *indices). Each keyword is an option, and names the parameter that holds it."""
+
+    def build(p: z.Parameters) -> z.DirectModel:
+        inputs = [data_operand(p), *(index_operand(p, name) for name in indices)]
+        return moved(p, operator, inputs, **{field: p[key] for field, key in keys.items()})
+
+    return build

@@ -1,10 +1,9 @@
-"""Unquantized operands of every type, the regions that StableHLO applies to them, and custom ops' type options."""
+"""Unquantized operands of every type, and the regions that StableHLO applies to them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import TensorType
 
 import zip_test_utils as z
 
@@ -43,11 +42,3 @@ def scalar_body(operator: str | None, dtype: str, returned: int = 1) -> z.Body:
         return z.Body(pair, [pair[returned]], [])
     combined = z.result("combined", dtype, [])
     return z.Body(pair, [combined], [z.Node(operator, pair, [combined])])
-
-
-def typed_by_option(values: z.Array, custom_options: Any, key: str) -> z.Array:
-    """The values, if they have the type that the custom op's option names."""
-    dtype = z.type_name(values.dtype)
-    if custom_options[key] != getattr(TensorType, dtype.upper()):
-        raise ValueError(f"The custom option {key} is {custom_options[key]}, which is not the schema's {dtype}.")
-    return values
