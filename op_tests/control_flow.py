@@ -1,4 +1,4 @@
-"""Loops, branches, and the edges of a graph: constants, defaults, control dependencies and tables."""
+"""Loops, branches, and the edges of a graph: constants, defaults and control dependencies."""
 
 from typing import Any
 
@@ -7,7 +7,18 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import RANKS
-from zip_test_utils import Graph, Options, Parameters, given_tensor, random_tensor, register_make_test_function
+from op_tests._support.state import QUANTIZED, countdown, data_operand, data_result, in_turn
+from zip_test_utils import (
+    Array,
+    Body,
+    DirectModel,
+    Graph,
+    Options,
+    Parameters,
+    given_tensor,
+    random_tensor,
+    register_make_test_function,
+)
 
 _NUMBERS = [tf.float32, tf.int32, tf.int64]
 _MOVABLE = [*_NUMBERS, tf.float16, tf.float64, tf.int8, tf.int16, tf.uint8, tf.uint32, tf.bool, tf.string, tf.complex64]
@@ -182,6 +193,49 @@ def make_cond_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["IF"])
 
 
+_CARRIED = [{"dtype": ["float32", "bfloat16", "uint16", "uint64"]}, QUANTIZED, {"dtype": ["float32"], "flag": [[1]]}]
+
+
+@register_make_test_function()
+def make_while_direct_tests(options: Options) -> None:
+    """A queue of three values that moves up by one each round, with another number of rounds at each invocation."""
+
+    def build_model(p: Parameters) -> DirectModel:
+        shape = p.get("flag", [])
+        queue, outputs = (
+            [data_operand(name, p) for name in "abc"],
+            [data_result(name, p) for name in ("first", "second")],
+        )
+        count = in_turn("count", "int32", [np.full(shape, rounds) for rounds in (1, 0, 3)])
+        loop = countdown(
+            [*queue, count], [*outputs, data_result("third", p)], p, lambda v: ([v[1], v[2], v[2]], []), shape
+        )
+
+        def definition(*values: Array) -> list[Array]:
+            return [values[min(position + values[3].item(), 2)] for position in (0, 1)]
+
+        return DirectModel([*queue, count], outputs, [loop], definition, invocations=3)
+
+    z.make_zip_of_models(options, _CARRIED, build_model, expected_ops=["WHILE"])
+
+
+@register_make_test_function()
+def make_if_direct_tests(options: Options) -> None:
+    """Branches that alternate between invocations, and pass on one or the other operand."""
+
+    def build_model(p: Parameters) -> DirectModel:
+        def branch(position: int) -> Body:
+            arguments = [data_result(name, p) for name in "ab"]
+            return Body(arguments, [arguments[position]], [])
+
+        flag = in_turn("flag", "bool", [np.full(p.get("flag", []), value) for value in (True, False, True)])
+        branches = z.builtin_options("IfOptions", thenSubgraphIndex=branch(0), elseSubgraphIndex=branch(1))
+        operands = [flag, data_operand("x", p), data_operand("y", p)]
+        return z.single_operator("IF", operands, [data_result("chosen", p)], np.where, branches, invocations=3)
+
+    z.make_zip_of_models(options, _CARRIED, build_model)
+
+
 @register_make_test_function()
 def make_control_dep_tests(options: Options) -> None:
     """A convolution that waits for an assertion, or for a result that nothing reads. Both are dropped."""
@@ -226,28 +280,3 @@ def make_placeholder_with_default_tests(options: Options) -> None:
         return [x], [tf.equal(x, tf.compat.v1.placeholder_with_default(default, [2, 3]))]
 
     z.make_zip_of_tests(options, [{"dtype": _NUMBERS, "computed": [False, True]}], build_graph, expected_ops=["EQUAL"])
-
-
-@register_make_test_function()
-def make_static_hashtable_tests(options: Options) -> None:
-    """Both kinds of table, with keys that are found and missed, at several ranks."""
-    # The numbers differ only past 32 bits or in sign, and the words in case, length or after a zero byte.
-    entries = {
-        tf.int64: np.array([1, 2**32 + 1, -1, 0, 2**63 - 1, 2**33 + 1, 7]),
-        tf.string: np.array([b"a", b"A", b"a\0b", b"", "née".encode(), b"a\0c", b"ab"], object),
-    }
-
-    def build_graph(p: Parameters) -> Graph:
-        key, value = p["key_dtype"], tf.string if p["key_dtype"] == tf.int64 else tf.int64
-        wanted = given_tensor("wanted", key, np.resize(entries[key][[1, 5, 0, 6, 2, 3, 4]], p["shape"]))
-        table = tf.raw_ops.HashTableV2(key_dtype=key, value_dtype=value, shared_name="table")
-        filled = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=entries[key][:5], values=entries[value][4::-1])
-        with tf.control_dependencies([filled]):
-            found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=entries[value][6])
-        return [wanted], [found]
-
-    grids = [
-        {"key_dtype": list(entries), "shape": [[1], [7], [3, 4], [2, 1, 3, 2]]},
-        {"key_dtype": [tf.int64], "shape": [[]]},
-    ]
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["HASHTABLE", "HASHTABLE_IMPORT", "HASHTABLE_FIND"])

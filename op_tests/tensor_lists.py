@@ -1,12 +1,28 @@
-"""Tensor lists, which the converter lowers to tensors with one more axis."""
+"""Tensor lists, which the converter lowers to tensors with one more axis, and updates of a slice."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from zip_test_utils import Graph, Options, Parameters, given_tensor, random_tensor, register_make_test_function
+from op_tests._support.state import (
+    QUANTIZED,
+    STORED_TYPES,
+    data_operand,
+    scaling,
+)
+from zip_test_utils import (
+    Array,
+    DirectModel,
+    Graph,
+    Options,
+    Parameters,
+    given_tensor,
+    random_tensor,
+    register_make_test_function,
+)
 
 _ops = tf.raw_ops
 _TYPES = [tf.float32, tf.int32, tf.int64, tf.bool]
@@ -142,3 +158,45 @@ def make_tensor_list_dynamic_shape_tests(options: Options) -> None:
 
     grids = _grids([tf.float32, tf.int32, tf.int64], {"length": [1, 5]})
     z.make_zip_of_tests(options, grids, _on_list(running_sums), expected_ops=["WHILE"])
+
+
+@register_make_test_function()
+def make_dynamic_update_slice_direct_tests(options: Options) -> None:
+    """Each type and rank, with starts that are clamped so that the update fits."""
+
+    def build_model(p: Parameters) -> DirectModel:
+        x = data_operand("x", p, dynamic=p.get("dynamic", False), const=p.get("const") == "x")
+        update = data_operand("update", p, p["update"], const=p.get("const") == "update")
+        start = z.given_operand("start", p.get("index_dtype", "int32"), p["start"], const=p.get("const") == "start")
+
+        def definition(x: Array, update: Array, start: Array) -> Array:
+            corner, updated = np.clip(start, 0, np.subtract(x.shape, update.shape)), x.copy()
+            updated[tuple(map(slice, corner, corner + update.shape))] = update
+            return updated
+
+        y = z.result("y", p["dtype"], **scaling(p), dynamic=p.get("dynamic", False))
+        return z.single_operator("DYNAMIC_UPDATE_SLICE", [x, update, start], [y], definition)
+
+    inside: dict[Any, Any] = {("shape", "update", "start"): [([3, 4, 5], [2, 2, 3], [1, 1, 1])]}
+    geometry = [
+        ([9], [4], [3]),
+        ([4, 5], [2, 3], [-1, 9]),
+        ([4, 5], [2, 3], [3, -(2**31)]),
+        ([4, 5], [4, 1], [0, 2**31 - 1]),
+        ([4, 5], [4, 5], [1, 2]),
+        ([4, 5], [0, 3], [1, 1]),
+        ([1, 7, 2, 8], [1, 1, 2, 8], [0, 5, 0, 0]),  # one token into a key-value cache
+        ([2, 3, 2, 3, 4], [1, 2, 2, 2, 2], [1, 1, 0, 0, 2]),
+        ([2, 3, 1, 2, 3, 3], [2, 2, 1, 1, 2, 1], [0, 1, 0, 1, 1, 2]),
+    ]
+    grids = [
+        {"dtype": [*STORED_TYPES, "int4"], "index_dtype": ["int32", "int64"], **inside},
+        {**QUANTIZED, **inside},
+        {"dtype": ["float32", "int8", "int4"], ("shape", "update", "start"): geometry},
+        {"dtype": ["float32"], "const": ["x", "update", "start"], **inside},
+        {"dtype": ["float32"], "dynamic": [True], **inside},
+        # Cut to 32 bits, these would be inside.
+        {"dtype": ["float32"], "index_dtype": ["int64"], "shape": [[5, 6]], "update": [[2, 3]]}
+        | {"start": [[2**32 + 1, 1 - 2**32]]},
+    ]
+    z.make_zip_of_models(options, grids, build_model)

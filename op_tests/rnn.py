@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support import recurrent_common as shared
+from op_tests._support import recurrent as shared
 from op_tests._support.definitions import ACTIVATIONS, activate
-from op_tests._support.recurrent_common import (
+from op_tests._support.recurrent import (
     KERNELS,
     LAYOUTS,
     Grid,
