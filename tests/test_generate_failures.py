@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 FAULTY = Path(__file__).parent / "op_files/faulty.py"
+PREVIOUS_ZIP = (Path(__file__).parent / "released/v1/released.zip").read_bytes()
 
 
 def manifest(path):
@@ -131,7 +132,7 @@ def test_a_changed_private_api_means_the_plain_route(opzip, tmp_path):
 def test_an_interrupted_run_leaves_the_old_zip_and_no_workers(tmp_path, number):
     folder, scratch = tmp_path / "out", tmp_path / "scratch"
     folder.mkdir(), scratch.mkdir()
-    (folder / "hang.zip").write_bytes(b"the previous zip")
+    (folder / "hang.zip").write_bytes(PREVIOUS_ZIP)
     command = [sys.executable, "-m", "opzip", "generate", folder, "--zip_to_output=hang.zip", "--op_tests", FAULTY]
     process = subprocess.Popen(
         command,
@@ -150,14 +151,14 @@ def test_an_interrupted_run_leaves_the_old_zip_and_no_workers(tmp_path, number):
     _, alive = psutil.wait_procs(workers, timeout=5)
     assert workers
     assert [worker for worker in alive if worker.status() != psutil.STATUS_ZOMBIE] == []
-    assert (folder / "hang.zip").read_bytes() == b"the previous zip"
+    assert (folder / "hang.zip").read_bytes() == PREVIOUS_ZIP
     if number != signal.SIGKILL:
         assert "Traceback" not in process.stderr.read()
         assert [*folder.iterdir(), *scratch.iterdir()] == [folder / "hang.zip"]
 
 
 def test_a_full_disk_leaves_the_old_zip(opzip, tmp_path):
-    (tmp_path / "conv.zip").write_bytes(b"the previous zip")
+    (tmp_path / "conv.zip").write_bytes(PREVIOUS_ZIP)
 
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
@@ -174,7 +175,7 @@ def test_a_full_disk_leaves_the_old_zip(opzip, tmp_path):
             env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
         ).stderr
     )
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"conv.zip": b"the previous zip"}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"conv.zip": PREVIOUS_ZIP}
 
 
 def test_help_imports_nothing_heavy():
