@@ -8,7 +8,6 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import CHANNELS
-from op_tests._support.definitions import ACTIVATIONS
 from op_tests._support.weighted import (
     FLOAT,
     HYBRID,
@@ -18,16 +17,15 @@ from op_tests._support.weighted import (
     TYPES,
     UINT8,
     arithmetic_grids,
-    bias_type_option,
     layer,
     with_int4,
     without_bias,
 )
 from op_tests._support.windowing import (
+    ACTIVATIONS,
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,
-    DILATIONS,
     EMPTY_BATCH,
     GEOMETRY,
     GEOMETRY_3D,
@@ -37,18 +35,27 @@ from op_tests._support.windowing import (
     RESIZED,
     SPECIAL,
     TF_ACTIVATIONS,
-    UPSAMPLING,
     WINDOW,
     clamps_infinity,
-    convolve,
-    convolve_transposed,
-    dilations_of,
     each_with,
     geometries,
     over_channels,
-    transposed_sides,
 )
 
+Sides = Sequence[int]
+
+UPSAMPLING = [
+    ([2, 4, 3, 2], [3, 2], [2, 1]),
+    ([1, 4, 5, 3], [3, 3], [1, 1]),
+    ([1, 3, 4, 2], [3, 3], [2, 2]),
+    ([1, 3, 4, 4], [2, 2], [2, 2]),  # copies that tile exactly
+    ([1, 3, 3, 2], [4, 4], [2, 2]),
+    ([1, 3, 2, 3], [2, 1], [3, 4]),  # and that leave gaps
+    ([1, 2, 4, 1], [2, 5], [1, 3]),
+    ([3, 1, 1, 3], [2, 4], [1, 2]),
+    ([1, 2, 2, 1], [9, 7], [4, 3]),
+]
+DILATIONS = [[2, 1], [1, 3], [3, 2]]  # each fits BASELINE
 FED: dict[Any, Any] = {"const_filter": [False]}
 # With 16 filters, enough weights for the converter to quantize them.
 DYNAMIC_RANGE = {
@@ -60,17 +67,17 @@ DYNAMIC_RANGE = {
 FUSED = ["RELU", "RELU6", "RELU_N1_TO_1", "MINIMUM", "MAXIMUM", "ADD", "MUL"]
 
 
-def image(p: z.Parameters, name: str = "x") -> tf.Tensor:
+def _image(p: z.Parameters, name: str = "x") -> tf.Tensor:
     return z.random_tensor(name, tf.float32, p["shape"], dynamic=p.get("dynamic", False))
 
 
-def weights(p: z.Parameters, shape: Sequence[int], depth: int) -> tf.Tensor:
+def _weights(p: z.Parameters, shape: Sequence[int], depth: int) -> tf.Tensor:
     """Sized so that a sum of `depth` products is within about ±10: either side of every activation's limits."""
     reach = 4 / math.sqrt(max(depth, 1))
     return z.random_tensor("filter", tf.float32, shape, -reach, reach, const=p.get("const_filter", True))
 
 
-def finish(p: z.Parameters, inputs: list[tf.Tensor], y: tf.Tensor, activation: str = "NONE") -> z.Graph:
+def _finish(p: z.Parameters, inputs: list[tf.Tensor], y: tf.Tensor, activation: str = "NONE") -> z.Graph:
     """Adds the bias and the activation that the point asks for."""
     if bias := p.get("bias"):
         inputs = [*inputs, z.random_tensor("bias", tf.float32, y.shape[-1:], const=bias == "const")]
@@ -80,18 +87,18 @@ def finish(p: z.Parameters, inputs: list[tf.Tensor], y: tf.Tensor, activation: s
 
 def _filter(p: z.Parameters, filters: int = 4) -> tf.Tensor:
     window = [*p["window"], p["shape"][-1] // p.get("groups", 1)]
-    return weights(p, [*window, p.get("filters", filters)], math.prod(window))
+    return _weights(p, [*window, p.get("filters", filters)], math.prod(window))
 
 
 def _conv_2d(p: z.Parameters, x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     padding = p["padding"] if isinstance(p["padding"], str) else [[0, 0], *p["padding"], [0, 0]]
-    return tf.nn.conv2d(x, w, p["strides"], padding, dilations=dilations_of(p))
+    return tf.nn.conv2d(x, w, p["strides"], padding, dilations=p.get("dilations"))
 
 
 def _make_conv(options: z.Options, grids: list[dict[Any, Any]], activation: str = "NONE") -> None:
     def build_graph(p: z.Parameters) -> z.Graph:
-        x, w = image(p), _filter(p)
-        return finish(p, [x, w], _conv_2d(p, x, w), activation)
+        x, w = _image(p), _filter(p)
+        return _finish(p, [x, w], _conv_2d(p, x, w), activation)
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=FUSED)
 
@@ -117,33 +124,34 @@ def make_conv_tests(options: z.Options) -> None:
     _make_conv(options, grids)
 
 
-def _activation_grids() -> list[dict[Any, Any]]:
+def _make_activated(options: z.Options, activation: str) -> None:
     some = {WINDOW: [GEOMETRY[i] for i in (0, 1, 2, 5, 8)], **PADDINGS}
-    return [
+    grids = [
         some | ALL_STATIC,
         some | FED,
         AT_BASELINE | {"dilations": DILATIONS} | z.quantized("float", "int8", "16x8"),
         over_channels([5], [1, 1]) | {"filters": [1, 8, 17], "bias": ["const"]} | INTEGER_ENDS,
         DYNAMIC_RANGE,
     ]
+    _make_conv(options, grids, activation)
 
 
 @z.register_make_test_function()
 def make_conv_relu_tests(options: z.Options) -> None:
     """CONV_2D with a ReLU fused into it."""
-    _make_conv(options, _activation_grids(), "RELU")
+    _make_activated(options, "RELU")
 
 
 @z.register_make_test_function()
 def make_conv_relu1_tests(options: z.Options) -> None:
     """CONV_2D with a clamp to [-1, 1] fused into it."""
-    _make_conv(options, _activation_grids(), "RELU_N1_TO_1")
+    _make_activated(options, "RELU_N1_TO_1")
 
 
 @z.register_make_test_function()
 def make_conv_relu6_tests(options: z.Options) -> None:
     """CONV_2D with a ReLU6 fused into it."""
-    _make_conv(options, _activation_grids(), "RELU6")
+    _make_activated(options, "RELU6")
 
 
 @z.register_make_test_function()
@@ -160,7 +168,7 @@ def make_conv_bias_relu6_tests(options: z.Options) -> None:
 
 def _make_shared(options: z.Options, grids: list[dict[Any, Any]]) -> None:
     def build_graph(p: z.Parameters) -> z.Graph:
-        a, b, w = image(p, "a"), image(p, "b"), _filter(p)
+        a, b, w = _image(p, "a"), _image(p, "b"), _filter(p)
         first, second = _conv_2d(p, a, w), _conv_2d(p, b, w)
         if p.get("fully_quantize"):  # else they would share one bias of zeros, whose scale suits only one of them
             first, second = (y + z.random_tensor("bias", tf.float32, y.shape[-1:], const=True) for y in (first, second))
@@ -182,11 +190,6 @@ def make_conv_to_depthwiseconv_with_shared_weights_tests(options: z.Options) -> 
     """Two one-channel convolutions of one filter, which a compiler may rewrite as depthwise ones."""
     one_channel = {WINDOW: [([2, 7, 6, 1], [3, 2], [2, 1])], **PADDINGS, "filters": [1, 3]}
     _make_shared(options, [one_channel | z.quantized("float", "int8_io")])
-
-
-def _depthwise(p: z.Parameters, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    w = weights(p, [*p["window"], p["shape"][-1], p.get("multiplier", 1)], math.prod(p["window"]))
-    return w, tf.nn.depthwise_conv2d(x, w, [1, *p["strides"], 1], p["padding"], dilations=p.get("dilations"))
 
 
 @z.register_make_test_function()
@@ -211,18 +214,19 @@ def make_depthwiseconv_tests(options: z.Options) -> None:
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:
-        w, y = _depthwise(p, x := image(p))
-        return finish(p, [x, w], y)
+        x, w = _image(p), _weights(p, [*p["window"], p["shape"][-1], p.get("multiplier", 1)], math.prod(p["window"]))
+        y = tf.nn.depthwise_conv2d(x, w, [1, *p["strides"], 1], p["padding"], dilations=p.get("dilations"))
+        return _finish(p, [x, w], y)
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["DEPTHWISE_CONV_2D"], absent_ops=FUSED)
 
 
 def _make_dilated(options: z.Options, grids: list[dict[Any, Any]]) -> None:
     def build_graph(p: z.Parameters) -> z.Graph:
-        x, w = image(p), _filter(p)
+        x, w = _image(p), _filter(p)
         # This spells dilation as SpaceToBatchND, a plain convolution and BatchToSpaceND.
         y = tf.compat.v1.nn.convolution(x, w, p["padding"], dilation_rate=p["dilations"])
-        return finish(p, [x, w], y)
+        return _finish(p, [x, w], y)
 
     gone = ["SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"]
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=gone)
@@ -243,14 +247,23 @@ def make_identify_dilated_conv1d_tests(options: z.Options) -> None:
     _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | z.quantized("float", "int8_io")])
 
 
+def _upsampled(shape: Sides, spans: Sides, strides: Sides, padding: str, spare: int, filters: int) -> list[int]:
+    """The smallest image that a convolution takes to `shape`, plus the `spare` rows that its stride would skip."""
+    sides = [
+        (side - 1) * stride + (span if padding == "VALID" else 1) + min(spare, stride - 1)
+        for side, stride, span in zip(shape[1:-1], strides, spans, strict=True)
+    ]
+    return [shape[0], *sides, filters]
+
+
 def _make_transposed(options: z.Options, grids: list[dict[Any, Any]], operator: str, **claims: Any) -> None:
     def build_graph(p: z.Parameters) -> z.Graph:
-        (batch, *_, channels), filters = p["shape"], p.get("filters", 3)
-        x, w = image(p), weights(p, [*p["window"], filters, channels], channels * math.prod(p["window"]))
-        sides = [batch, *transposed_sides(p), filters]
+        channels, filters = p["shape"][-1], p.get("filters", 3)
+        x, w = _image(p), _weights(p, [*p["window"], filters, channels], channels * math.prod(p["window"]))
+        sides = _upsampled(p["shape"], p["window"], p["strides"], p["padding"], p.get("spare", 0), filters)
         size = z.given_tensor("size", p.get("size_dtype", tf.int32), sides, const=p.get("const_size", True))
         transposed = tf.nn.conv2d_transpose if operator == "TRANSPOSE_CONV" else tf.nn.conv3d_transpose
-        return finish(p, [x, w, size], transposed(x, w, size, p["strides"], p["padding"]))
+        return _finish(p, [x, w, size], transposed(x, w, size, p["strides"], p["padding"]))
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
 
@@ -291,8 +304,8 @@ def make_conv3d_tests(options: z.Options) -> None:
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:
-        x, w = image(p), _filter(p, filters=3)
-        return finish(p, [x, w], tf.nn.conv3d(x, w, [1, *p["strides"], 1], p["padding"]))
+        x, w = _image(p), _filter(p, filters=3)
+        return _finish(p, [x, w], tf.nn.conv3d(x, w, [1, *p["strides"], 1], p["padding"]))
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_3D"])
 
@@ -317,12 +330,43 @@ def make_conv3d_transpose_tests(options: z.Options) -> None:
     _make_transposed(options, each_with(grids, PADDINGS), "CONV_3D_TRANSPOSE")
 
 
-def _fields(p: z.Parameters, dilated: bool = True) -> dict[str, Any]:
-    axes = "DHW"[-len(p["window"]) :]
-    fields = {f"stride{axis}": stride for axis, stride in zip(axes, p["strides"], strict=True)}
-    if dilated:
-        fields |= {f"dilation{axis}Factor": factor for axis, factor in zip(axes, dilations_of(p), strict=True)}
-    return fields | {"padding": p["padding"], "fusedActivationFunction": p.get("activation", "NONE")}
+def _direct(
+    operator: str,
+    shape: Sides,
+    window: Sides,
+    strides: Sides,
+    padding: str,
+    dilations: Sides = (),
+    activation: str = "NONE",
+    filters: int = 0,
+    groups: int = 1,
+    multiplier: int = 1,
+    spare: int = 0,
+    const_size: bool = True,
+    **numbers: Any,
+) -> z.DirectModel:
+    """`numbers` are the types, zero points and values, as `layer` takes them."""
+    channels, filters = shape[-1], filters or (4 if operator == "CONV_2D" else 3)
+    weights_shape, axis = {
+        "CONV_2D": ([filters, *window, channels // groups], 0),
+        "DEPTHWISE_CONV_2D": ([1, *window, channels * multiplier], 3),
+        "TRANSPOSE_CONV": ([filters, *window, channels], 0),
+        "CONV_3D": ([*window, channels, filters], 4),
+        "CONV_3D_TRANSPOSE": ([*window, filters, channels], 3),
+    }[operator]
+    it, letters = layer(shape, weights_shape, axis=axis, **numbers), "DHW"[-len(window) :]
+    fields: dict[str, Any] = {"depthMultiplier": multiplier} if "DEPTHWISE" in operator else it.bias_option()
+    fields |= {f"stride{letter}": stride for letter, stride in zip(letters, strides, strict=True)}
+    fields |= {f"dilation{letter}Factor": factor for letter, factor in zip(letters, dilations, strict=False)}
+    inputs = [it.x, it.weights, it.bias]
+    if "TRANSPOSE" in operator:
+        spans = [(side - 1) * step + 1 for side, step in zip(window, dilations, strict=True)] if dilations else window
+        size = _upsampled(shape, spans, strides, padding, spare, filters)
+        inputs[:2] = z.given_operand("size", "int32", size, const=const_size), it.weights, it.x
+    if not it.bias and operator in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):  # the others mark it as absent
+        inputs.pop()
+    table = z.builtin_options(padding=padding, fusedActivationFunction=activation, **fields)
+    return z.single_operator(operator, inputs, [it.y], options=table)
 
 
 def _geometry_grids(types: list[Any]) -> list[dict[Any, Any]]:
@@ -336,24 +380,16 @@ def _geometry_grids(types: list[Any]) -> list[dict[Any, Any]]:
 def make_conv_2d_direct_tests(options: z.Options) -> None:
     """CONV_2D on each type of input, weights and bias, plain and grouped."""
     types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32, *with_int4(HYBRID, INT8, INT16, INT16_BIAS32)]
-    deep = {WINDOW: [([1, 3, 4, 72], [3, 3], [1, 1])], "padding": ["SAME"]}
     grids = [
         *_geometry_grids(types[1:]),
-        *arithmetic_grids(AT_BASELINE, deep, types),
+        *arithmetic_grids(AT_BASELINE, over_channels([72]), types),
         {WINDOW: [GEOMETRY[1], *GEOMETRY[6:]], **PADDINGS, TYPES: [UINT8]},
         {WINDOW: [([2, 5, 4, 6], [3, 2], [2, 1])], "padding": ["SAME"], "groups": [2, 6], "filters": [6], TYPES: types},
         # An odd count of 4-bit weights leaves half of the last byte unused.
         over_channels([1, 3, 17]) | {"filters": [3], TYPES: [UINT8, *with_int4(INT8)]},
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False]},
     ]
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        it = layer(p, p["shape"], [p.get("filters", 4), *p["window"], p["shape"][-1] // p.get("groups", 1)])
-        fields = z.builtin_options("Conv2DOptions", **_fields(p), **bias_type_option(p))
-        definition = it.definition(lambda x, w: convolve(x, w, p))
-        return z.single_operator("CONV_2D", [it.x, it.weights, it.bias], [it.y], definition, fields)
-
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: _direct("CONV_2D", **p), litert_wrong=clamps_infinity)
 
 
 @z.register_make_test_function()
@@ -370,12 +406,7 @@ def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
     ]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        multiplier = p.get("multiplier", 1)
-        it = layer(p, p["shape"], [1, *p["window"], p["shape"][-1] * multiplier], axis=3)
-        fields = z.builtin_options("DepthwiseConv2DOptions", depthMultiplier=multiplier, **_fields(p))
-        definition = it.definition(lambda x, w: convolve(x, w.swapaxes(0, 3), p))
-        inputs = [it.x, it.weights, *filter(None, [it.bias])]
-        return z.single_operator("DEPTHWISE_CONV_2D", inputs, [it.y], definition, fields)
+        return _direct("DEPTHWISE_CONV_2D", **p)
 
     def litert_wrong(p: z.Parameters) -> str | None:
         is_packed = (p["dtype"], p["weights"]) == ("int16", "int4")
@@ -387,32 +418,18 @@ def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
     z.make_zip_of_models(options, grids, build_model, litert_wrong=litert_wrong, litert_crashes=litert_crashes)
 
 
-def _size(p: z.Parameters, filters: int) -> z.Operand:
-    sides = [p["shape"][0], *transposed_sides(p), filters]
-    return z.given_operand("size", "int32", sides, const=p.get("const_size", True))
-
-
 @z.register_make_test_function()
 def make_transpose_conv_direct_tests(options: z.Options) -> None:
     """TRANSPOSE_CONV on each type, with and without its fourth input, the bias."""
     types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32]
     baseline = {WINDOW: UPSAMPLING[:1], "padding": ["SAME"]}
-    deep = {WINDOW: [([1, 3, 4, 72], [3, 3], [1, 1])], "padding": ["SAME"]}
     grids = [
         {WINDOW: [UPSAMPLING[i] for i in (0, 2, 5, 6)], **PADDINGS, TYPES: types},
-        *arithmetic_grids(baseline, deep, types),
+        *arithmetic_grids(baseline, over_channels([72]), types),
         baseline | {TYPES: without_bias(*types[:5])},
         baseline | {TYPES: types, "const_size": [False], "spare": [1]},
     ]
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        it = layer(p, p["shape"], [3, *p["window"], p["shape"][-1]])
-        fields = z.builtin_options("TransposeConvOptions", **_fields(p, dilated=False), **bias_type_option(p))
-        define = it.definition(lambda x, w: convolve_transposed(x, w, p))
-        inputs = [_size(p, 3), it.weights, it.x, *filter(None, [it.bias])]
-        return z.single_operator("TRANSPOSE_CONV", inputs, [it.y], lambda _, w, x, *b: define(x, w, *b), fields)
-
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: _direct("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)
 
 
 def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
@@ -424,19 +441,7 @@ def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
         baseline | {TYPES: [FLOAT], "fed": ["bias", "weights_and_bias"]},
         baseline | {TYPES: [FLOAT], **SPECIAL},
     ]
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        fields, channels = z.builtin_options("Conv3DOptions", **_fields(p)), p["shape"][-1]
-        if operator == "CONV_3D":
-            it = layer(p, p["shape"], [*p["window"], channels, 3], axis=4)
-            define = it.definition(lambda x, w: convolve(x, w.transpose(4, 0, 1, 2, 3), p))
-            return z.single_operator(operator, [it.x, it.weights, it.bias], [it.y], define, fields)
-        it = layer(p, p["shape"], [*p["window"], 3, channels], axis=3)
-        define = it.definition(lambda x, w: convolve_transposed(x, w.transpose(3, 0, 1, 2, 4), p))
-        inputs = [_size(p, 3), it.weights, it.x, it.bias]
-        return z.single_operator(operator, inputs, [it.y], lambda _, w, x, bias: define(x, w, bias), fields)
-
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: _direct(operator, **p), litert_wrong=clamps_infinity)
 
 
 @z.register_make_test_function()

@@ -19,10 +19,7 @@ from op_tests._support.weighted import (
     INT16_BIAS32,
     TYPES,
     UINT8,
-    Layer,
     arithmetic_grids,
-    bias_type_option,
-    exact_on_grid,
     layer,
     with_int4,
     without_bias,
@@ -100,12 +97,14 @@ def make_fully_connected_4bit_hybrid_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["FULLY_CONNECTED"])
 
 
+def _flipped(shape: list[int], adjoint: bool) -> list[int]:
+    return [*shape[:-2], shape[-1], shape[-2]] if adjoint else shape
+
+
 def _batched_product(p: z.Parameters) -> z.Graph:
     def operand(name: str, reach: float) -> tf.Tensor:
-        *batch, rows, columns = p[name]
-        shape = [*batch, columns, rows] if p.get(f"adjoint_{name}") else p[name]
         how = {"const": p.get("const") == name, "dynamic": p.get("dynamic", False)}
-        return z.random_tensor(name, tf.float32, shape, -reach, reach, **how)
+        return z.random_tensor(name, tf.float32, _flipped(p[name], p.get(f"adjoint_{name}")), -reach, reach, **how)
 
     a, b = operand("a", 4), operand("b", 2)
     return [a, b], [tf.raw_ops.BatchMatMulV2(x=a, y=b, adj_x=p.get("adjoint_a"), adj_y=p.get("adjoint_b"))]
@@ -174,14 +173,46 @@ def _pruned(weights: z.Operand, block: int) -> z.Operand:
     return replace(weights, draw=lambda: pruned, sparse=(layout, runs[kept].ravel()))
 
 
-def _shuffled(it: Layer, fields: Any, definition: Any, shape: list[int]) -> z.DirectModel:
-    """The node gets the weights in 4x16 tiles with their sign bits flipped, and a second output to work in."""
-    assert it.weights.draw is not None
-    plain = it.weights.draw()
-    tiles = plain.reshape(len(plain) // 4, 4, -1, 16).swapaxes(1, 2).reshape(plain.shape) ^ 0x80
-    inputs = [it.x, replace(it.weights, draw=lambda: tiles), it.bias]
-    node = z.Node("FULLY_CONNECTED", inputs, [it.y, z.result("workspace", "uint8", shape)], fields)
-    return z.DirectModel([it.x, it.weights, it.bias], [it.y], [node], definition)
+def _tiled(weights: z.Operand) -> z.Operand:
+    """The weights in 4x16 tiles, with their sign bits flipped."""
+    assert weights.draw is not None
+    plain = weights.draw()
+    return replace(
+        weights, draw=lambda: plain.reshape(len(plain) // 4, 4, -1, 16).swapaxes(1, 2).reshape(plain.shape) ^ 0x80
+    )
+
+
+def _exact_on_grid(p: z.Parameters) -> z.Tolerance | None:
+    """Quantizing such an input loses nothing, so only float32's rounding of sums up to about 20 is left."""
+    return z.Tolerance(ulps=16, absolute=2e-5) if p.get("values") == "on_grid" else None
+
+
+def _fully_connected(
+    shape: list[int],
+    units: int,
+    depth: int = 0,
+    activation: str = "NONE",
+    keep_dims: bool = False,
+    asymmetric: bool = False,
+    sparse_block: int = 0,
+    shuffled: bool = False,
+    beyond_spec: bool = False,
+    **numbers: Any,
+) -> z.DirectModel:
+    """`numbers` are the types, zero points and values, as `layer` takes them."""
+    # The quantization specification gives int8 weights no zero point, but LiteRT honours one.
+    assert beyond_spec == (numbers["weights"] != "uint8" and "weights_zero" in numbers)
+    it = layer(shape, [units, depth or shape[-1]], **numbers)
+    table = z.builtin_options(
+        fusedActivationFunction=activation,
+        keepNumDims=keep_dims,
+        asymmetricQuantizeInputs=asymmetric,
+        weightsFormat="SHUFFLED4x16INT8" if shuffled else "DEFAULT",
+        **it.bias_option(),
+    )
+    weights = _tiled(it.weights) if shuffled else _pruned(it.weights, sparse_block) if sparse_block else it.weights
+    inputs, workspaces = [it.x, weights, it.bias], [z.result("workspace", "uint8", shape)] if shuffled else []
+    return z.DirectModel(inputs, [it.y], [z.Node("FULLY_CONNECTED", inputs, [it.y, *workspaces], table)])
 
 
 @z.register_make_test_function()
@@ -189,25 +220,20 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
     """FULLY_CONNECTED on each type of input, weights and bias, in each layout of its weights."""
     narrow = with_int4(HYBRID, INT8, INT16, INT16_BIAS32)
     types = [FLOAT, HYBRID, UINT8, INT8, INT16, INT16_BIAS32, WIDE_WEIGHTS, *narrow]
-    baseline = {ROWS: [([5, 18], 7)]}
+    baseline: dict[Any, Any] = {ROWS: [([5, 18], 7)]}
+    hybrid = baseline | {TYPES: [HYBRID, narrow[0]]}
     grids: list[dict[Any, Any]] = [
         {ROWS: [([5, 18], 7), ([1, 33], 3), ([4, 64], 17)], TYPES: types},
         *arithmetic_grids(baseline, {ROWS: [([2, 700], 4)]}, types),
         baseline | {TYPES: without_bias(*types[:5], WIDE_WEIGHTS, *narrow[:3])},
         baseline | {TYPES: [("int16", "int16", "int32")], "values": ["ties", "amplified"]},
         baseline | {TYPES: [UINT8, *without_bias(UINT8)], "output": ["int16"], "activation": ["NONE", "RELU6"]},
-        baseline | {TYPES: [HYBRID, narrow[0]], "per_channel": [False]},
+        hybrid | {"per_channel": [False]},
         baseline | {TYPES: [INT8], "per_channel": [False], "weights_zero": [-9, 20], "beyond_spec": [True]},
         {ROWS: [([2, 3, 10], 4), ([2, 1, 3, 10], 4), ([10], 4)], "keep_dims": [False, True], TYPES: types[:5]},
         # Rows are cut from the flattened input, whatever its last side is.
         {ROWS: [([2, 3, 4], 5)], "depth": [12, 6], TYPES: [FLOAT, UINT8, INT8]},
-        baseline
-        | {
-            TYPES: [HYBRID, narrow[0]],
-            "asymmetric": [True],
-            "per_channel": [False, True],
-            "values": [z.OMITTED, "on_grid"],
-        },
+        hybrid | {"asymmetric": [True], "per_channel": [False, True], "values": [z.OMITTED, "on_grid"]},
         {
             ROWS: [([3, 32], 6)],
             (*TYPES, "sparse_block"): [(*FLOAT, 1), (*FLOAT, 4), (*HYBRID, 16), (*INT8, 16)],
@@ -219,37 +245,11 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
         },
     ]
 
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        shape, units, keep = p["shape"], p["units"], p.get("keep_dims", False)
-        depth = p.get("depth", shape[-1])
-        it = layer(p, shape, [units, depth])
-        # The quantization specification gives int8 weights no zero point, but LiteRT honours one.
-        assert p.get("beyond_spec", False) == (p["weights"] != "uint8" and "weights_zero" in p)
-        fields = z.builtin_options(
-            "FullyConnectedOptions",
-            fusedActivationFunction=it.activation,
-            keepNumDims=keep,
-            asymmetricQuantizeInputs=p.get("asymmetric", False),
-            weightsFormat="SHUFFLED4x16INT8" if p.get("shuffled") else "DEFAULT",
-            **bias_type_option(p),
-        )
-        definition = it.definition(lambda x, w: (x if keep else x.reshape(-1, depth)) @ w.T)
-        if p.get("shuffled"):
-            return _shuffled(it, fields, definition, shape)
-        weights = _pruned(it.weights, p["sparse_block"]) if p.get("sparse_block") else it.weights
-        return z.single_operator("FULLY_CONNECTED", [it.x, weights, it.bias], [it.y], definition, fields)
-
     def litert_crashes(p: z.Parameters) -> list[str]:
         return ["reference"] if p.get("output") == "int16" and p["bias"] is None else []  # it reads the absent bias
 
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        tolerance=exact_on_grid,
-        litert_wrong=clamps_infinity,
-        litert_crashes=litert_crashes,
-    )
+    claims: dict[str, Any] = {"tolerance": _exact_on_grid, "litert_wrong": clamps_infinity}
+    z.make_zip_of_models(options, grids, lambda p: _fully_connected(**p), litert_crashes=litert_crashes, **claims)
 
 
 @z.register_make_test_function()
@@ -258,11 +258,10 @@ def make_batch_matmul_direct_tests(options: z.Options) -> None:
     types = without_bias(HYBRID, INT8, INT16, WIDE_WEIGHTS)
     operands = ("a", "b")
     square, oblong, broadcast = ([2, 4, 4], [2, 4, 4]), ([2, 3, 18], [2, 18, 5]), ([2, 1, 3, 6], [3, 6, 2])
-    adjoints = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
     int8 = {TYPES: without_bias(INT8)}
     grids: list[dict[Any, Any]] = [
-        {operands: [square, oblong, broadcast], **adjoints, TYPES: types},
-        {operands: [square, broadcast], **adjoints, **int8, "output": ["int32"], "input_zero": [0]},
+        {operands: [square, oblong, broadcast], **ADJOINTS, TYPES: types},
+        {operands: [square, broadcast], **ADJOINTS, **int8, "output": ["int32"], "input_zero": [0]},
         {operands: [oblong], **int8, "input_zero": [-128, 127], "weights_zero": [-128, 9, 127], "fed": ["weights"]},
         {operands: [oblong], **int8, "output_zero": [-128, 127]},
         {operands: [oblong], TYPES: types[1:], "values": ["ties", "amplified"]},
@@ -271,17 +270,23 @@ def make_batch_matmul_direct_tests(options: z.Options) -> None:
         {operands: [oblong], TYPES: without_bias(FLOAT), **SPECIAL},
     ]
 
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        flips = [p.get(f"adjoint_{name}", False) for name in operands]
-        a, b = ([*p[n][:-2], *p[n][:-3:-1]] if flip else p[n] for n, flip in zip(operands, flips, strict=True))
-        it = layer(p, a, b, axis=len(b) - 1 - flips[1], depth=p["a"][-1], per_channel=False)
+    def build_model(
+        a: list[int],
+        b: list[int],
+        adjoint_a: bool = False,
+        adjoint_b: bool = False,
+        asymmetric: bool = False,
+        **numbers: Any,
+    ) -> z.DirectModel:
+        it = layer(
+            _flipped(a, adjoint_a),
+            _flipped(b, adjoint_b),
+            depth=a[-1],
+            axis=len(b) - 1 - adjoint_b,
+            per_channel=False,
+            **numbers,
+        )
+        table = z.builtin_options(adjX=adjoint_a, adjY=adjoint_b, asymmetricQuantizeInputs=asymmetric)
+        return z.single_operator("BATCH_MATMUL", [it.x, it.weights], [it.y], options=table)
 
-        def product(*pair: z.Array) -> z.Array:
-            x, w = (side.swapaxes(-1, -2) if flip else side for side, flip in zip(pair, flips, strict=True))
-            return x @ w
-
-        flags = {"adjX": flips[0], "adjY": flips[1], "asymmetricQuantizeInputs": p.get("asymmetric", False)}
-        fields = z.builtin_options("BatchMatMulOptions", **flags)
-        return z.single_operator("BATCH_MATMUL", [it.x, it.weights], [it.y], product, fields)
-
-    z.make_zip_of_models(options, grids, build_model, tolerance=exact_on_grid)
+    z.make_zip_of_models(options, grids, lambda p: build_model(**p), tolerance=_exact_on_grid)

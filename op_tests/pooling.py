@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import CHANNELS
-from op_tests._support.definitions import ACTIVATIONS, activate, windows
 from op_tests._support.windowing import (
+    ACTIVATIONS,
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,
@@ -27,12 +27,9 @@ from op_tests._support.windowing import (
     each_with,
     geometries,
     over_channels,
-    pool,
-    ramp,
     with_special,
 )
 
-CUSTOM = z.ExtraConvertOptions(allow_custom_ops=True)
 # Padding that is taken for zeros wins every maximum of these.
 NEGATIVE: dict[Any, Any] = {"values": ["negative"], "padding": ["SAME"]}
 GRIDS_3D = [
@@ -42,15 +39,25 @@ GRIDS_3D = [
 ]
 
 
+def _ramp(shape: list[int]) -> z.Array:
+    """Noise on a slope, from -1 to 1: however large a window is, its neighbours' results differ."""
+    return np.random.uniform(-0.3, 0.3, shape) + np.linspace(-0.7, 0.7, math.prod(shape)).reshape(shape)
+
+
 def _input(p: z.Parameters) -> tf.Tensor:
     shape = p["shape"]
     draw = {
         # The maxima of large windows of uniform values would all be the same, once quantized.
-        None: lambda: z.random_values(tf.float32, shape) if math.prod(p["window"]) < 20 else 4 * ramp(shape),
+        None: lambda: z.random_values(tf.float32, shape) if math.prod(p["window"]) < 20 else 4 * _ramp(shape),
         "negative": lambda: z.random_values(tf.float32, shape, -9, -1),
-        "wide": lambda: 12 * ramp(shape),
+        "wide": lambda: 12 * _ramp(shape),
     }[p.get("values")]
     return z.drawn_tensor("x", tf.float32, draw, dynamic=p.get("dynamic", False))
+
+
+def _pooled(function: Callable[..., tf.Tensor], p: z.Parameters) -> z.Graph:
+    x = _input(p)
+    return [x], [TF_ACTIVATIONS[p.get("activation", "NONE")](function(x, p["window"], p["strides"], p["padding"]))]
 
 
 def _make_pool(options: z.Options, function: Callable[..., tf.Tensor], operator: str) -> None:
@@ -62,12 +69,7 @@ def _make_pool(options: z.Options, function: Callable[..., tf.Tensor], operator:
         EMPTY_BATCH,
         RESIZED | z.quantized("float", "int8"),
     ]
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = _input(p)
-        return [x], [TF_ACTIVATIONS[p.get("activation", "NONE")](function(x, p["window"], p["strides"], p["padding"]))]
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
+    z.make_zip_of_tests(options, grids, lambda p: _pooled(function, p), expected_ops=[operator])
 
 
 @z.register_make_test_function()
@@ -94,23 +96,18 @@ def make_l2_pool_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["SQUARE", "AVERAGE_POOL_2D", "SQRT"])
 
 
-def _stated_window(p: z.Parameters, stated: Mapping[str, Any], **others: Any) -> tuple[list[int], list[int], str]:
-    """The window, strides and padding in a custom op's options, which must be those that were asked for."""
-    wanted = {"ksize": [1, *p["window"], 1], "strides": [1, *p["strides"], 1], "padding": p["padding"], **others}
-    if wrong := {key: stated.get(key) for key in wanted if stated.get(key) != wanted[key]}:
-        raise ValueError(f"The custom options hold {wrong}, where {wanted} was asked for.")
-    return stated["ksize"][1:-1], stated["strides"][1:-1], stated["padding"]
+def _make_custom(options: z.Options, name: str, grids: list[Any], build_graph: Any, **claims: Any) -> None:
+    def check_options(p: z.Parameters, _: Any, stated: Mapping[str, Any]) -> None:
+        """The operator's record goes by the options in the model, which must be those that were asked for."""
+        wanted = {"ksize": [1, *p["window"], 1], "strides": [1, *p["strides"], 1], "padding": p["padding"]}
+        wanted |= (
+            {"data_format": "NDHWC"} if "3D" in name else {"include_batch_in_index": p.get("batch_in_index", False)}
+        )
+        if wrong := {key: stated.get(key) for key in wanted if stated.get(key) != wanted[key]}:
+            raise ValueError(f"The custom options hold {wrong}, where {wanted} was asked for.")
 
-
-def _make_pool_3d(options: z.Options, function: Callable[..., tf.Tensor], kind: str, **claims: Any) -> None:
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = _input(p)
-        return [x], [function(x, p["window"], p["strides"], p["padding"])]
-
-    def definition(p: z.Parameters, inputs: list[z.Array], stated: Mapping[str, Any]) -> z.Array:
-        return pool(inputs[0].astype(np.float64), kind, *_stated_window(p, stated, data_format="NDHWC"))
-
-    z.make_zip_of_tests(options, GRIDS_3D, build_graph, extra_convert_options=CUSTOM, definition=definition, **claims)
+    claims |= {"extra_convert_options": z.ExtraConvertOptions(allow_custom_ops=True), "expected_ops": [name]}
+    z.make_zip_of_tests(options, grids, build_graph, definition=check_options, **claims)
 
 
 @z.register_make_test_function()
@@ -121,13 +118,13 @@ def make_avg_pool3d_tests(options: z.Options) -> None:
         # As for AVERAGE_POOL_2D: a random walk of roundings, at the size of terms that reach 9.
         return z.Tolerance(ulps=2, absolute=4 * 9 * math.sqrt(math.prod(p["window"])) * 2**-23)
 
-    _make_pool_3d(options, tf.nn.avg_pool3d, "average", expected_ops=["AvgPool3D"], tolerance=tolerance)
+    _make_custom(options, "AvgPool3D", GRIDS_3D, lambda p: _pooled(tf.nn.avg_pool3d, p), tolerance=tolerance)
 
 
 @z.register_make_test_function()
 def make_max_pool3d_tests(options: z.Options) -> None:
     """The custom op MaxPool3D, checked against the options that the model holds."""
-    _make_pool_3d(options, tf.nn.max_pool3d, "max", expected_ops=["MaxPool3D"], tolerance=z.EXACT)
+    _make_custom(options, "MaxPool3D", GRIDS_3D, lambda p: _pooled(tf.nn.max_pool3d, p), tolerance=z.EXACT)
 
 
 @z.register_make_test_function()
@@ -147,29 +144,13 @@ def make_max_pool_with_argmax_tests(options: z.Options) -> None:
         how = {"output_dtype": p.get("index_dtype", tf.int32), "include_batch_in_index": p.get("batch_in_index", False)}
         return [x], list(tf.nn.max_pool_with_argmax(x, p["window"], p["strides"], p["padding"], **how))
 
-    def definition(p: z.Parameters, inputs: list[z.Array], stated: Mapping[str, Any]) -> list[z.Array]:
-        (x,) = inputs
-        geometry = _stated_window(p, stated, include_batch_in_index=p.get("batch_in_index", False))
-        positions = np.arange(x.size).reshape(x.shape) % (x.size if stated["include_batch_in_index"] else x[0].size)
-        values, indices = windows(x, *geometry, -np.inf), windows(positions, *geometry, x.size)
-        is_largest = values == values.max((-2, -1), keepdims=True)
-        return [values.max((-2, -1)), np.where(is_largest, indices, x.size).min((-2, -1))]
-
-    z.make_zip_of_tests(
-        options,
-        grids,
-        build_graph,
-        extra_convert_options=CUSTOM,
-        definition=definition,
-        expected_ops=["MaxPoolWithArgmax"],
-        tolerance=z.EXACT,
-    )
+    _make_custom(options, "MaxPoolWithArgmax", grids, build_graph, tolerance=z.EXACT)
 
 
 TYPE = ("dtype", "zero_point")
 INTEGERS = [("int8", -7), ("uint8", 131), ("int16", 0)]
-FLOAT = {"dtype": ["float32"]}
-GRIDS: list[dict[Any, Any]] = [
+IN_FLOAT = {"dtype": ["float32"]}
+DIRECT_GRIDS: list[dict[Any, Any]] = [
     *geometries(dtype=["uint8"], zero_point=[131]),
     {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[6], GEOMETRY[-1]], **PADDINGS, TYPE: INTEGERS[::2]},
     AT_BASELINE | {TYPE: [("float32", z.OMITTED), *INTEGERS], "activation": ACTIVATIONS[1:]},
@@ -183,34 +164,28 @@ GRIDS: list[dict[Any, Any]] = [
 def _draw(p: z.Parameters) -> z.Array:
     dtype, shape, values = p["dtype"], p["shape"], p.get("values")
     if values == "special":
-        return with_special(p, shape)
+        return with_special(shape, p["holds"])
     if "float" in dtype:
-        return 24 * ramp(shape) ** 3  # dense near zero, yet past every activation's limits
+        return 24 * _ramp(shape) ** 3  # dense near zero, yet past every activation's limits
     low, high = z.integer_limits(dtype)
     if values == "extreme":  # every other channel near the top of the type, and the rest near the bottom
         inward = z.random_values("int32", shape, 0, 9)
         return np.where(np.arange(shape[-1]) % 2, low + inward, high - inward)
     if values == "ties":  # a quarter of the means of four fall on a half, on both sides of zero
         return z.random_values(dtype, shape, -9, 9)
-    return np.round((low + high) / 2 + ramp(shape) * (high - low) / 2)
+    return np.round((low + high) / 2 + _ramp(shape) * (high - low) / 2)
 
 
-def _make_direct(options: z.Options, operator: str, kind: str, grids: list[dict[Any, Any]]) -> None:
+def _make_direct(options: z.Options, operator: str, grids: list[dict[Any, Any]]) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype, activation = p["dtype"], p.get("activation", "NONE")
         # The type spans 32, and every activation's limits fall on a step. The kernels take one scale for both ends.
         scale = {} if "float" in dtype else {"scale": 2**-3 if "8" in dtype else 2**-11, "zero_point": p["zero_point"]}
         x = z.drawn_operand("x", dtype, lambda: _draw(p), dynamic=p.get("dynamic", False), **scale)
-        fields = dict(
-            zip(["filterHeight", "filterWidth", "strideH", "strideW"], p["window"] + p["strides"], strict=True)
-        )
-        return z.single_operator(
-            operator,
-            [x],
-            [z.result("y", dtype, **scale)],
-            lambda x: activate(pool(x, kind, p["window"], p["strides"], p["padding"]), activation),
-            z.builtin_options("Pool2DOptions", padding=p["padding"], fusedActivationFunction=activation, **fields),
-        )
+        (height, width), (down, across) = p["window"], p["strides"]
+        fields = {"filterHeight": height, "filterWidth": width, "strideH": down, "strideW": across}
+        table = z.builtin_options(padding=p["padding"], fusedActivationFunction=activation, **fields)
+        return z.single_operator(operator, [x], [z.result("y", dtype, **scale)], options=table)
 
     z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
 
@@ -220,23 +195,23 @@ def make_average_pool_2d_direct_tests(options: z.Options) -> None:
     """AVERAGE_POOL_2D on each type, with activations that clamp, ties, and sums that overflow 16 bits."""
     whole_images = [([1, side, side + 1, 2], [side, side + 1], [1, 1]) for side in (7, 17, 33)]
     grids = [
-        *GRIDS,
+        *DIRECT_GRIDS,
         {WINDOW: whole_images, "padding": ["VALID"], TYPE: INTEGERS, "values": ["extreme"]},
         {WINDOW: [GEOMETRY[4]], "padding": ["VALID"], TYPE: INTEGERS, "values": ["ties"]},
-        AT_BASELINE | FLOAT | SPECIAL,
+        AT_BASELINE | IN_FLOAT | SPECIAL,
     ]
-    _make_direct(options, "AVERAGE_POOL_2D", "average", grids)
+    _make_direct(options, "AVERAGE_POOL_2D", grids)
 
 
 @z.register_make_test_function()
 def make_max_pool_2d_direct_tests(options: z.Options) -> None:
     """MAX_POOL_2D on each type, with activations that clamp, and windows of the type's lowest values."""
     grids = [
-        *GRIDS,
+        *DIRECT_GRIDS,
         AT_BASELINE | {TYPE: INTEGERS, "values": ["extreme"]},
-        AT_BASELINE | FLOAT | SPECIAL | {"holds": ["inf"]},  # the maximum with a NaN is the implementation's choice
+        AT_BASELINE | IN_FLOAT | SPECIAL | {"holds": ["inf"]},  # the maximum with a NaN is the implementation's choice
     ]
-    _make_direct(options, "MAX_POOL_2D", "max", grids)
+    _make_direct(options, "MAX_POOL_2D", grids)
 
 
 @z.register_make_test_function()
@@ -249,4 +224,4 @@ def make_l2_pool_2d_direct_tests(options: z.Options) -> None:
         AT_BASELINE | SPECIAL,
         EMPTY_BATCH,
     ]
-    _make_direct(options, "L2_POOL_2D", "l2", [grid | FLOAT for grid in grids])
+    _make_direct(options, "L2_POOL_2D", [grid | IN_FLOAT for grid in grids])

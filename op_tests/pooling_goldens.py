@@ -12,6 +12,7 @@ AVERAGE, MAX = "AVERAGE_POOL_2D", "MAX_POOL_2D"
 PLAIN = [0, 6, 2, 4, 3, 2, 10, 7]
 MIXED = [0, -24, 8, 16, 12, 8, -40, 28]
 LARGE = [12, -24, 32, 16, 12, 8, 40, 28]
+FRACTIONS = [-2.75, -6, 0.2, 0.4, -3, -2, -0.3, 0.7]
 # Every input is [1, 2, 4, 1] and every window 2x2. A scale makes both tensors int8, with zero point 0.
 # name: operator, scale, padding, strides (height, width), activation, input, golden rows
 VECTORS = {
@@ -24,15 +25,7 @@ VECTORS = {
     "average_int8_same": (AVERAGE, 0.25, "SAME", (1, 1), "NONE", LARGE, [[2, 14, 29, 22], [10, 24, 34, 28]]),
     "max_float": (MAX, None, "VALID", (2, 2), "NONE", PLAIN, [[6, 10]]),
     "max_float_relu": (MAX, None, "VALID", (2, 2), "RELU", [-1, -6, 2, 4, -3, -2, 10.5, 7], [[0, 10.5]]),
-    "max_float_relu1_a": (
-        MAX,
-        None,
-        "VALID",
-        (2, 2),
-        "RELU_N1_TO_1",
-        [-2.75, -6, 0.2, 0.4, -3, -2, -0.3, 0.7],
-        [[-1, 0.7]],
-    ),
+    "max_float_relu1_a": (MAX, None, "VALID", (2, 2), "RELU_N1_TO_1", FRACTIONS, [[-1, 0.7]]),
     "max_float_relu1_b": (MAX, None, "VALID", (2, 2), "RELU_N1_TO_1", [-2.75, -6, -2, -4, -3, -2, 10, -7], [[-1, 1]]),
     "max_float_relu6_a": (MAX, None, "VALID", (2, 2), "RELU6", [-1.5, -6, 12, 4, -3, -2, 10, 7], [[0, 6]]),
     "max_float_relu6_b": (MAX, None, "VALID", (2, 2), "RELU6", [0, 4.5, 12, 4, 3, 2, 10, 7], [[4.5, 6]]),
@@ -54,7 +47,7 @@ def make_pooling_goldens_tests(options: z.Options) -> None:
         dtype = "int8" if scale else "float32"
         x = z.given_operand("x", dtype, np.reshape(np.array(values), [1, 2, 4, 1]), scale=scale)
         window = {"filterHeight": 2, "filterWidth": 2, "strideH": down, "strideW": across, "padding": padding}
-        fields = z.builtin_options("Pool2DOptions", fusedActivationFunction=activation, **window)
+        fields = z.builtin_options(fusedActivationFunction=activation, **window)
         rows = np.array(golden)[None, :, :, None]
         y = z.result("y", dtype, scale=scale)
         return z.single_operator(operator, [x], [y], lambda _: z.Raw(rows) if scale else rows, fields)

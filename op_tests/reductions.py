@@ -1,4 +1,4 @@
-"""Operators that work along axes: reductions, running sums, and the search for the largest values."""
+"""Reductions and running sums."""
 
 import itertools
 import math
@@ -9,21 +9,21 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS, RANKS, SIGNED
-from op_tests._support.pairs import (
+from op_tests._support.axes import (
     ALONG,
+    EMPTY,
+    EVERY_AXIS,
+    FEW_AXES,
+    HIGH_AXES,
     IMAGE,
     KEEP,
-    MODES,
-    QUANTIZED,
+    NUMBERS,
     USUAL_AXES,
-    Grid,
-    ordered_specials,
-    quantization,
-    shuffled,
-    signed,
-    whole_range,
+    distinct,
+    spread,
 )
+from op_tests._support.common import CHANNELS, RANKS
+from op_tests._support.pairs import MODES, QUANTIZED, Grid, quantization, shuffled, signed, whole_range
 
 SUBSETS = [(IMAGE, list(axes)) for count in (1, 2, 3, 4) for axes in itertools.combinations(range(4), count)]
 UNUSUAL = [
@@ -38,10 +38,6 @@ UNUSUAL = [
     (RANKS[6], [1, 3, -1]),
     (RANKS[6], [0, 4]),
 ]
-EVERY_AXIS = [(shape, axis) for shape in RANKS[1:5] for axis in range(-len(shape), len(shape))]
-HIGH_AXES = [(RANKS[5], 2), (RANKS[5], -1), (RANKS[6], 1), (RANKS[6], -2)]
-EMPTY = ([0, 3], 1)  # folded away, unless the shape is only known at run time
-FEW_AXES = [([5, 37], -1), ([7, 19], 0), (IMAGE, 2)]
 
 
 def _depth(p: z.Parameters) -> int:
@@ -70,21 +66,7 @@ def _factors(p: z.Parameters) -> z.Array:
 
 
 def _distinct(p: z.Parameters) -> z.Array:
-    """No ties, where the type has values enough."""
-    dtype, size = p["dtype"], math.prod(p["shape"])
-    if dtype.is_integer:
-        step = max((dtype.max - dtype.min) // max(size, 1), 1)
-        return shuffled(np.array(range(dtype.min, dtype.max, step), dtype.as_numpy_dtype), p["shape"])
-    return shuffled(np.linspace(-4, 3, size), p["shape"])
-
-
-def _special_rows(p: z.Parameters, axis: int) -> z.Array:
-    """A matrix of the type's edges, with no two equal along the axis unless the point asks for ties."""
-    specials = ordered_specials(p["dtype"])
-    if p.get("ties"):
-        return shuffled(specials, p["shape"])
-    rows = [np.random.permutation(np.unique(specials))[: p["shape"][axis]] for _ in range(p["shape"][1 - axis])]
-    return np.moveaxis(np.array(rows), 1, axis)
+    return distinct(p["dtype"], p["shape"])
 
 
 def _flags(p: z.Parameters, rare: bool) -> z.Array:
@@ -132,7 +114,6 @@ def _make_reduction(
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
 
 
-NUMBERS = [tf.float32, tf.int32, tf.int64]
 INFINITIES = [[np.inf, 1, 2], [1, -np.inf, 2], [np.inf, 1, -np.inf], [np.inf] * 3, [-np.inf] * 3, [0, -0.0, 0]]
 NOT_FINITE = [*INFINITIES, [1, 2, np.nan], [0, np.inf, 1], [1, 2, 3]]
 
@@ -202,40 +183,6 @@ def make_reduce_all_tests(options: z.Options) -> None:
 
 
 @z.register_make_test_function()
-def make_arg_min_max_tests(options: z.Options) -> None:
-    """Positions of extremes along every axis. The first of several equal ones counts."""
-    both: Grid = {"is_arg_max": [True, False]}
-    floats: Grid = {**both, "dtype": [tf.float32]}
-    indices = {"output_type": [tf.int32, tf.int64]}
-    grids: list[Grid] = [
-        {**floats, ALONG: [*EVERY_AXIS, *HIGH_AXES, ([3, 700], 1)]},
-        {**floats, ALONG: [([6, n], 1) for n in CHANNELS[1:]]},
-        {**both, "dtype": [tf.float32, tf.int32, tf.int8, tf.uint8], ALONG: FEW_AXES, **indices, "ties": [False, True]},
-        {"is_arg_max": [True], "dtype": [tf.bool], ALONG: FEW_AXES, **indices, "ties": [True]},
-        {**floats, ALONG: FEW_AXES, "axis_type": [tf.int32, tf.int64], "const_axis": [False]},
-        {**floats, ALONG: [*FEW_AXES, EMPTY], "dynamic": [True]},
-        {**floats, "is_arg_max": [True], **z.quantized("int8", "int8_io"), ALONG: FEW_AXES},
-        {**floats, ALONG: [([12, 3], 1), ([3, 12], 0)], "values": ["special"]},
-        {**floats, ALONG: [([12, 9], 1), ([9, 12], 0)], "values": ["special"], "ties": [True]},
-    ]
-
-    def draw(p: z.Parameters) -> z.Array:
-        dtype, axis = p["dtype"], p["axis"]
-        if p.get("values"):
-            return _special_rows(p, axis)
-        return shuffled([0, 1, 0, 0] if dtype.is_bool else [1, 5, 9], p["shape"]) if p.get("ties") else _distinct(p)
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = z.drawn_tensor("x", p["dtype"], lambda: draw(p), dynamic=p.get("dynamic"))
-        axis = z.given_tensor("axis", p.get("axis_type", tf.int32), p["axis"], const=p.get("const_axis", True))
-        return [x, axis], [(tf.argmax if p["is_arg_max"] else tf.argmin)(x, axis, p.get("output_type", tf.int32))]
-
-    z.make_zip_of_tests(
-        options, grids, build_graph, expected_ops=lambda p: ["ARG_MAX" if p["is_arg_max"] else "ARG_MIN"]
-    )
-
-
-@z.register_make_test_function()
 def make_cumsum_tests(options: z.Options) -> None:
     """Running sums along every axis, from either end, with and without each value itself."""
     ways = ("exclusive", "reverse")
@@ -259,66 +206,34 @@ def make_cumsum_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CUMSUM"])
 
 
-@z.register_make_test_function()
-def make_topk_tests(options: z.Options) -> None:
-    """The k largest of each row, in order, for k from none to all. Of equal values the earlier comes first."""
-    floats: Grid = {"dtype": [tf.float32]}
-    rows: Grid = {("shape", "k"): [([3, 17], 5)]}
-    widths = [tf.int16, tf.int32]
-    sizes = [([4, 9], k) for k in (1, 2, 8, 9)] + [([2, 700], 40)] + [(shape, 2) for shape in RANKS[1:]]
-    grids: list[Grid] = [
-        {**floats, ("shape", "k"): sizes, "const_k": [True, False]},
-        {
-            "dtype": [tf.float32, tf.uint8, *SIGNED],
-            **rows,
-            "k_type": widths,
-            "index_type": widths,
-            "ties": [False, True],
-        },
-        {**floats, **rows, "const_k": [True, False], "dynamic": [True]},
-        {**floats, ("shape", "k"): [([4, 9], 0), ([0, 5], 2)], "const_k": [False]},
-        {"dtype": NUMBERS, ("shape", "k"): [([2, 7], 7)], "values": ["special"]},
-        {"dtype": NUMBERS, ("shape", "k"): [([2, 9], 9)], "values": ["special"], "ties": [True]},
-    ]
-
-    def draw(p: z.Parameters) -> z.Array:
-        if p.get("values"):
-            return _special_rows(p, 1)
-        return shuffled(whole_range(p["dtype"], [12]), p["shape"]) if p.get("ties") else _distinct(p)
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = z.drawn_tensor("x", p["dtype"], lambda: draw(p), dynamic=p.get("dynamic"))
-        k = z.given_tensor("k", p.get("k_type", tf.int32), p["k"], const=p.get("const_k", True))
-        return [x, k], list(tf.math.top_k(x, k, index_type=p.get("index_type", tf.int32)))
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["TOPK_V2"])
-
-
 # A 4D mean over height and width that keeps its axes has a kernel of its own, which takes 16 channels at a time.
 POOLING = ([2, 3, 4, 19], [1, 2])
 AXES = [*USUAL_AXES[:2], POOLING, USUAL_AXES[3], ([2, 5, 3], [0, 1, 2]), ([2, 1, 3, 2, 4], [0, -1])]
+# The scale and zero point, as in int8, of the input, of its means and of its sums.
+SCALES = {
+    "usual": [(0.05, 7), (0.03, -20), (0.4, -20)],
+    "same": [(0.05, 7), (0.05, 7), (0.05, 7)],
+    "saturating": [(0.05, 7), (0.008, 5), (0.08, 5)],
+    "lowest": [(0.05, -128), (0.04, -128), (0.45, -128)],
+    "highest": [(0.05, 127), (0.04, 127), (0.45, 127)],
+    "ties": [(0.5, 0), (0.5, 0), (1, 0)],
+    "deep": [(0.05, 7), (0.06, -3), (50, -3)],
+}
 
 
-def _reduction(
-    p: z.Parameters, operator: str, function: Callable[..., z.Array], x: z.Operand, y: z.Operand
-) -> z.DirectModel:
-    keep = p.get("keepdims", False)
-
-    def definition(x: z.Array, axis: z.Array) -> z.Array:
-        return function(x, tuple(set(np.ravel(axis) % x.ndim)), keepdims=keep)
-
+def _reduction(p: z.Parameters, operator: str, x: z.Operand, y: z.Operand) -> z.DirectModel:
     axis = z.given_operand("axis", "int32", p["axis"], const=p.get("const_axis", True))
-    return z.single_operator(operator, [x, axis], [y], definition, z.builtin_options("ReducerOptions", keepDims=keep))
+    return z.single_operator(operator, [x, axis], [y], options=z.builtin_options(keepDims=p.get("keepdims", False)))
 
 
-def _make_plain(options: z.Options, operator: str, function: Callable[..., z.Array], types: list[str]) -> None:
+def _make_plain(options: z.Options, operator: str, types: list[str]) -> None:
     """An axis that is named twice counts once, and an empty axis gives the operation's identity."""
 
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
         low = 1 if dtype == "uint8" else -3
         x = z.random_operand("x", dtype, p["shape"], *((low, 3) if operator == "REDUCE_PROD" else ()))
-        return _reduction(p, operator, function, x, z.result("y", dtype))
+        return _reduction(p, operator, x, z.result("y", dtype))
 
     grids: list[Grid] = [{"dtype": types, ALONG: [([17, 2], [1, -1]), ([2, 19, 2], [0, 2])], **KEEP}]
     if operator in ("SUM", "REDUCE_PROD"):
@@ -328,10 +243,7 @@ def _make_plain(options: z.Options, operator: str, function: Callable[..., z.Arr
     )
 
 
-def _make_accumulation(
-    options: z.Options, operator: str, function: Callable[..., z.Array], scales: dict[str, Any]
-) -> None:
-    """`scales` holds the input's scale and zero point and then the result's, as in int8."""
+def _make_accumulation(options: z.Options, operator: str) -> None:
     grids: list[Grid] = [
         {"dtype": QUANTIZED, "scales": ["usual"], ALONG: AXES, **KEEP},
         {"dtype": QUANTIZED, "scales": ["usual"], ALONG: [POOLING], "const_axis": [False]},
@@ -343,7 +255,7 @@ def _make_accumulation(
 
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype, shape = p["dtype"], p["shape"]
-        inner, outer = (quantization(dtype, *pair) for pair in scales[p["scales"]])
+        inner, mean, total = (quantization(dtype, *pair) for pair in SCALES[p["scales"]])
 
         def draw() -> z.Array:
             if p["scales"] != "deep":
@@ -353,46 +265,28 @@ def _make_accumulation(
             levels = low + (high - low) * np.array([0.9, 0.05, 0.7, 0.3]).reshape([-1, 1] if len(shape) == 2 else [-1])
             return np.round(levels + (high - low) * z.random_values("float32", shape, -0.04, 0.04))
 
-        x, y = z.drawn_operand("x", dtype, draw, **inner), z.result("y", dtype, **outer)
-        return _reduction(p, operator, function, x, y)
+        y = z.result("y", dtype, **(mean if operator == "MEAN" else total))
+        return _reduction(p, operator, z.drawn_operand("x", dtype, draw, **inner), y)
 
     z.make_zip_of_models(options, grids, build_model)
-    _make_plain(options, operator, function, ["float32"])
+    _make_plain(options, operator, ["float32"])
 
 
 @z.register_make_test_function()
 def make_mean_direct_tests(options: z.Options) -> None:
     """Quantized means that rescale, tie, saturate and need a wide sum."""
-    scales = {
-        "usual": [(0.05, 7), (0.03, -20)],
-        "same": [(0.05, 7), (0.05, 7)],
-        "saturating": [(0.05, 7), (0.008, 5)],
-        "lowest": [(0.05, -128), (0.04, -128)],
-        "highest": [(0.05, 127), (0.04, 127)],
-        "ties": [(0.5, 0), (0.5, 0)],
-        "deep": [(0.05, 7), (0.06, -3)],
-    }
-    _make_accumulation(options, "MEAN", np.mean, scales)
+    _make_accumulation(options, "MEAN")
 
 
 @z.register_make_test_function()
 def make_sum_direct_tests(options: z.Options) -> None:
     """Quantized sums that rescale, tie, saturate and need a wide sum."""
-    scales = {
-        "usual": [(0.05, 7), (0.4, -20)],
-        "same": [(0.05, 7), (0.05, 7)],
-        "saturating": [(0.05, 7), (0.08, 5)],
-        "lowest": [(0.05, -128), (0.45, -128)],
-        "highest": [(0.05, 127), (0.45, 127)],
-        "ties": [(0.5, 0), (1, 0)],
-        "deep": [(0.05, 7), (50, -3)],
-    }
-    _make_accumulation(options, "SUM", np.sum, scales)
+    _make_accumulation(options, "SUM")
 
     def build_model(p: z.Parameters) -> z.DirectModel:
         """A sum of 256 saturates, where an 8-bit one would wrap to 0."""
         x = z.given_operand("x", "int8", [p["term"]] * 128, scale=1)
-        return _reduction(p, "SUM", np.sum, x, z.result("y", "int8", scale=1))
+        return _reduction(p, "SUM", x, z.result("y", "int8", scale=1))
 
     z.make_zip_of_models(options, [{"term": [2, -2], "axis": [0]}], build_model)
 
@@ -408,7 +302,7 @@ def make_reduce_prod_direct_tests(options: z.Options) -> None:
         x = z.drawn_operand(
             "x", dtype, lambda: inner["zero_point"] + signed(dtype, p["shape"], reach / 2, reach), **inner
         )
-        return _reduction(p, "REDUCE_PROD", np.prod, x, z.result("y", dtype, scale=z.Fit(p.get("share", 1))))
+        return _reduction(p, "REDUCE_PROD", x, z.result("y", dtype, scale=z.Fit(p.get("share", 1))))
 
     types = {"dtype": ["int8", "int16"], "scale": [0.01]}
     grids: list[Grid] = [
@@ -423,88 +317,30 @@ def make_reduce_prod_direct_tests(options: z.Options) -> None:
         return z.Tolerance(steps=factors + 1, reason=reason) if p["dtype"] == "int16" else None
 
     z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)
-    _make_plain(options, "REDUCE_PROD", np.prod, ["float32", *QUANTIZED])
+    _make_plain(options, "REDUCE_PROD", ["float32", *QUANTIZED])
 
 
-def _make_extreme(options: z.Options, operator: str, function: Callable[..., z.Array]) -> None:
+def _make_extreme(options: z.Options, operator: str) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         shared = quantization(p["dtype"], 0.05, p["zero_point"])
-        x = z.drawn_operand("x", p["dtype"], lambda: _spread(p), **shared)
-        return _reduction(p, operator, function, x, z.result("y", p["dtype"], **shared))
+        x = z.drawn_operand("x", p["dtype"], lambda: spread(p["dtype"], p["shape"]), **shared)
+        return _reduction(p, operator, x, z.result("y", p["dtype"], **shared))
 
     grids: list[Grid] = [
         {"dtype": QUANTIZED, "zero_point": [-9], ALONG: AXES, **KEEP},
         {"dtype": QUANTIZED[:2], "zero_point": [-128, 127], ALONG: [([33, 2], 1)]},
     ]
     z.make_zip_of_models(options, grids, build_model)
-    _make_plain(options, operator, function, ["float32", *QUANTIZED])
-
-
-def _spread(p: z.Parameters) -> z.Array:
-    """Raw values over the whole type, with as few ties as it allows."""
-    return shuffled(np.linspace(*z.integer_limits(p["dtype"]), min(np.prod(p["shape"]), 256)).round(), p["shape"])
+    _make_plain(options, operator, ["float32", *QUANTIZED])
 
 
 @z.register_make_test_function()
 def make_reduce_max_direct_tests(options: z.Options) -> None:
     """Maxima of narrow integers, quantized and plain."""
-    _make_extreme(options, "REDUCE_MAX", np.max)
+    _make_extreme(options, "REDUCE_MAX")
 
 
 @z.register_make_test_function()
 def make_reduce_min_direct_tests(options: z.Options) -> None:
     """Minima of narrow integers, quantized and plain."""
-    _make_extreme(options, "REDUCE_MIN", np.min)
-
-
-def _make_search(options: z.Options, operator: str, function: Callable[..., z.Array]) -> None:
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        dtype = p["dtype"]
-        if dtype in QUANTIZED:
-            x = z.drawn_operand("x", dtype, lambda: _spread(p), **quantization(dtype, 0.05, -9))
-        elif p.get("ties"):
-            x = z.random_operand("x", dtype, p["shape"])
-        else:
-            x = z.drawn_operand("x", dtype, lambda: shuffled(np.arange(-60, 60), p["shape"]))
-        axis = z.given_operand("axis", p["axis_type"], [p["axis"]], const=True)
-        table = z.builtin_options(f"{operator.title().replace('_', '')}Options", outputType=p["output_type"])
-        y = z.result("y", p["output_type"])
-        return z.single_operator(operator, [x, axis], [y], lambda x, axis: function(x, axis[0]), table)
-
-    indices = {"axis_type": ["int32", "int64"], "output_type": ["int32", "int64"]}
-    grids: list[Grid] = [
-        {"dtype": QUANTIZED[:2], ALONG: [([7, 35], -1), ([2, 5, 9], 1)], **indices},
-        {"dtype": ["int32", "float32"], ALONG: [([40, 3], 1)], **indices},
-        {"dtype": ["bool"], ALONG: [([40, 3], 1)], **indices, "ties": [True]},
-    ]
-    z.make_zip_of_models(options, grids, build_model)
-
-
-@z.register_make_test_function()
-def make_arg_max_direct_tests(options: z.Options) -> None:
-    """Positions of maxima, for each type of value, axis and result."""
-    _make_search(options, "ARG_MAX", np.argmax)
-
-
-@z.register_make_test_function()
-def make_arg_min_direct_tests(options: z.Options) -> None:
-    """Positions of minima, for each type of value, axis and result."""
-    _make_search(options, "ARG_MIN", np.argmin)
-
-
-@z.register_make_test_function()
-def make_topk_v2_direct_tests(options: z.Options) -> None:
-    """The k largest of quantized values."""
-
-    def definition(x: z.Array, k: z.Array) -> tuple[z.Array, z.Array]:
-        order = np.argsort(-x, kind="stable")[..., : int(k)]
-        return np.take_along_axis(x, order, -1), order
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        shared = quantization(p["dtype"], 0.05, -9)
-        x = z.drawn_operand("x", p["dtype"], lambda: _spread(p), **shared)
-        outputs = [z.result("values", p["dtype"], **shared), z.result("indices", p["index_type"])]
-        return z.single_operator("TOPK_V2", [x, z.given_operand("k", "int32", p["k"], const=True)], outputs, definition)
-
-    grid = {"dtype": QUANTIZED, ("shape", "k"): [([3, 17], 5), ([256], 60)], "index_type": ["int16", "int32"]}
-    z.make_zip_of_models(options, [grid], build_model)
+    _make_extreme(options, "REDUCE_MIN")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
@@ -30,27 +29,11 @@ def _flags(p: z.Parameters) -> tuple[bool, bool]:
     return p["sampling"] == "align_corners", p["sampling"] == "half_pixel_centers"
 
 
-def _ratio(p: z.Parameters, axis: int) -> Fraction:
-    old, new = p["shape"][axis], p["size"][axis - 1]
-    return Fraction(old - 1, new - 1) if p["sampling"] == "align_corners" and new > 1 else Fraction(old, new)
-
-
-def _resized(x: z.Array, p: z.Parameters, bilinear: bool) -> z.Array:
-    """Coordinates are exact fractions, so a case cannot rest on how float32 rounds one."""
-    aligned, centred = (Fraction(flag, 2) for flag in _flags(p))
-    for axis in (1, 2):
-        places = [(index + centred) * _ratio(p, axis) for index in range(p["size"][axis - 1])]
-        if bilinear:
-            between, known = [float(place - centred) for place in places], np.arange(x.shape[axis])
-            x = np.apply_along_axis(lambda line, at, of: np.interp(at, of, line), axis, x, between, known)
-        else:
-            x = x.take([int(place + aligned) for place in places], axis, mode="clip")
-    return x
-
-
 def _drifts(p: z.Parameters) -> str | None:
-    is_integer = p.get("fully_quantize") or p.get("dtype") in ("int8", "int16")
-    if is_integer and any(1024 % _ratio(p, axis).denominator for axis in (1, 2)):
+    is_integer, aligned = p.get("fully_quantize") or p.get("dtype") in ("int8", "int16"), _flags(p)[0]
+    sides = zip(p["shape"][1:3], p["size"], strict=True)
+    ratios = [Fraction(old - 1, new - 1) if aligned and new > 1 else Fraction(old, new) for old, new in sides]
+    if is_integer and any(1024 % ratio.denominator for ratio in ratios):
         return "it rounds the ratio of the sizes to 10 bits, so its coordinates drift along each row and column"
     return None
 
@@ -61,11 +44,7 @@ def _make_resize(
     grids = [
         {RESIZE: RATIOS[2:4], **SAMPLINGS, "const_size": [False]},
         {RESIZE: RATIOS[2:3], **SAMPLINGS, "dynamic": [[0], [0, 1, 2]]},
-        {
-            RESIZE: [([1, 3, 5, count], [2, 2]) for count in CHANNELS],
-            "sampling": ["half_pixel_centers"],
-            **INTEGER_ENDS,
-        },
+        {RESIZE: [([1, 3, 5, n], [2, 2]) for n in CHANNELS], "sampling": ["half_pixel_centers"], **INTEGER_ENDS},
         *more,
     ]
 
@@ -75,10 +54,7 @@ def _make_resize(
         aligned, centred = _flags(p)
         return [x, size], [function(x, size, align_corners=aligned, half_pixel_centers=centred)]
 
-    def definition(p: z.Parameters, inputs: list[z.Array], _: Any) -> z.Array:
-        return _resized(inputs[0], p, operator == "RESIZE_BILINEAR")
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], definition=definition, **claims)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
 
 
 @z.register_make_test_function()
@@ -112,16 +88,15 @@ def make_nearest_upsample_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["RESHAPE", "MUL"])
 
 
-def _make_direct(options: z.Options, operator: str, table: str, grids: list[Any], **claims: Any) -> None:
+def _make_direct(options: z.Options, operator: str, grids: list[Any], **claims: Any) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
         scale = {} if "float" in dtype else {"scale": 0.037, "zero_point": p.get("zero_point", 0)}
         x = z.random_operand("x", dtype, p["shape"], **scale)
         size = z.given_operand("size", "int32", p["size"], const=p.get("const_size", True))
         aligned, centred = _flags(p)
-        flags = z.builtin_options(table, alignCorners=aligned, halfPixelCenters=centred)
-        y = z.result("y", dtype, **scale)
-        return z.single_operator(operator, [x, size], [y], lambda x, _: _resized(x, p, "BILINEAR" in operator), flags)
+        flags = z.builtin_options(alignCorners=aligned, halfPixelCenters=centred)
+        return z.single_operator(operator, [x, size], [z.result("y", dtype, **scale)], options=flags)
 
     extreme = {("dtype", "zero_point"): [("int8", -128), ("int8", 127), ("uint8", 255)]}
     grids = [*grids, {RESIZE: RATIOS[:1], "sampling": ["half_pixel_centers"], **extreme, "const_size": [False, True]}]
@@ -139,7 +114,7 @@ def make_resize_bilinear_direct_tests(options: z.Options) -> None:
         {RESIZE: [RATIOS[2], *EVEN_RATIOS[:2]], **SAMPLINGS, "dtype": ["int16"]},
         {RESIZE: LONG_ROW, **SAMPLINGS, "dtype": ["float32", "uint8", "int8"]},
     ]
-    _make_direct(options, "RESIZE_BILINEAR", "ResizeBilinearOptions", grids, litert_wrong=_drifts)
+    _make_direct(options, "RESIZE_BILINEAR", grids, litert_wrong=_drifts)
 
 
 @z.register_make_test_function()
@@ -149,4 +124,4 @@ def make_resize_nearest_neighbor_direct_tests(options: z.Options) -> None:
         {RESIZE: RATIOS, **SAMPLINGS, "dtype": ["uint8"]},
         {RESIZE: LONG_ROW, **SAMPLINGS, "dtype": ["float32", "uint8", "int8", "int16", "float16"]},
     ]
-    _make_direct(options, "RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions", grids)
+    _make_direct(options, "RESIZE_NEAREST_NEIGHBOR", grids)

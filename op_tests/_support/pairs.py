@@ -36,12 +36,6 @@ EDGE_PAIRS = [*SAME_SHAPES, ([1, 1, 1], [23]), ([4, 9], [4, 1]), ([2, 3, 3, 5], 
 EMPTY_PAIRS = [([0, 3], [0, 3]), ([2, 0, 1], [5])]
 CHANNEL_PAIRS = [([1, 3, 5, channels], [channels]) for channels in CHANNELS]
 
-ALONG = ("shape", "axis")
-KEEP: Grid = {"keepdims": [False, True]}
-IMAGE = [2, 3, 4, 5]
-# The innermost axis, the outermost, an image's height and width, axes with a gap between them, and all.
-USUAL_AXES = [([5, 19], -1), ([7, 9], 0), (IMAGE, [1, 2]), (IMAGE, [-1, 1]), ([2, 5, 3], None)]
-
 
 def operand_pair(p: Parameters, draw: Draw) -> list[tf.Tensor]:
     """The operands `a` and `b`. The parameter `const` names one that is constant."""

@@ -1,15 +1,13 @@
 """Operands for the direct models that sum products of an input and weights, and then add a bias."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.definitions import ACTIVATIONS, activate
-from op_tests._support.windowing import SPECIAL, with_special
+from op_tests._support.windowing import ACTIVATIONS, SPECIAL, with_special
 
 TYPES = ("dtype", "weights", "bias")
 FLOAT = ("float32", "float32", "float32")
@@ -19,7 +17,8 @@ INT8 = ("int8", "int8", "int32")
 INT16 = ("int16", "int8", "int64")
 INT16_BIAS32 = ("int16", "int8", "int32")
 ZERO_POINTS = ("input_zero", "output_zero")
-_USUAL_ZEROS = {"int8": (-11, 6), "uint8": (117, 134)}
+_INPUT_ZEROS, _OUTPUT_ZEROS = {"int8": -11, "uint8": 117}, {"int8": 6, "uint8": 134}
+_SMALL = ("ties", "amplified")
 
 
 def with_int4(*types: tuple[str, str, str]) -> list[tuple[str, str, str]]:
@@ -47,103 +46,98 @@ def arithmetic_grids(baseline: dict[Any, Any], deep: dict[Any, Any], types: Sequ
     ]
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     x: z.Operand
     weights: z.Operand
     bias: z.Operand | None
     y: z.Operand
-    activation: str
 
-    def definition(self, product: Callable[[z.Array, z.Array], z.Array]) -> Callable[..., z.Array]:
-        """A function of the input, the weights and the bias."""
-        return lambda x, w, bias=None: activate(product(x, w) + (0 if bias is None else bias), self.activation)
+    def bias_option(self) -> dict[str, str]:
+        """A 16-bit kernel takes the width of its sum from this option."""
+        return {"quantizedBiasType": self.bias.dtype} if self.x.dtype == "int16" and self.bias else {}
 
 
 def layer(
-    p: z.Parameters,
     shape: Sequence[int],
     weights_shape: Sequence[int],
-    axis: int = 0,
-    depth: int = 0,
+    *,
+    dtype: str,  # the types of the input, the weights, the bias and the result
+    weights: str,
+    bias: str | None,
+    output: str | None = None,  # by default the input's
+    axis: int = 0,  # the weights' output channel
+    depth: int | None = None,  # the terms in a sum: by default, the weights of one channel
     per_channel: bool = True,
+    input_zero: int | None = None,
+    weights_zero: int | None = None,
+    output_zero: int | None = None,
+    fed: str = "",  # "weights", "bias" or "weights_and_bias", in place of constants
+    values: str | None = None,
+    holds: str = "nan",
 ) -> Layer:
-    """`axis` of the weights is the output channel. Inputs are within about ±4, and sums spread past ±6.
+    """Inputs are within about ±4, and sums spread past ±6, unless `values` is one of these:
 
-    With `values` "ties" half of the sums fall between two steps, with "amplified" the multiplier is over 1, and with
-    "extreme" the products are as large as they can be and never cancel.
+    - "ties": half of the sums fall between two steps.
+    - "amplified": the multiplier is over 1.
+    - "extreme": the products are as large as they can be, and never cancel.
+    - "on_grid": 8 bits hold each row of the float input exactly, but only with a zero point.
+    - "special": the input `holds` "nan" or "inf".
     """
-    dtype, kind, bias_type = (p[key] for key in TYPES)
-    output_type, values, fed = p.get("output", dtype), p.get("values"), p.get("fed", "")
-    channels = weights_shape[axis]
-    reach = 4 / math.sqrt(depth or math.prod(weights_shape) // channels)
-    is_small = values in ("ties", "amplified")
-
-    zero = p.get("input_zero", _USUAL_ZEROS.get(dtype, (0, 0))[0])
+    output, channels, is_small = output or dtype, weights_shape[axis], values in _SMALL
+    x_zero = _INPUT_ZEROS.get(dtype, 0) if input_zero is None else input_zero
     x_scale = None if "float" in dtype else 1 if is_small else 8.3 / 2 ** np.iinfo(dtype).bits
-    dynamic = p.get("dynamic", False)
-    x = z.drawn_operand("x", dtype, lambda: _input(p, shape, zero), scale=x_scale, zero_point=zero, dynamic=dynamic)
+    x = z.drawn_operand(
+        "x", dtype, lambda: _input(dtype, shape, x_zero, values, holds), scale=x_scale, zero_point=x_zero
+    )
 
-    if "float" in kind:
+    reach = 4 / math.sqrt(depth or math.prod(weights_shape) // channels)
+    if "float" in weights:
         w_scale: Any = None
-        w = z.random_operand("w", kind, weights_shape, -reach, reach, const="weights" not in fed)
+        w = z.random_operand("w", weights, weights_shape, -reach, reach, const="weights" not in fed)
     else:
+        w_zero = (123 if weights == "uint8" else 0) if weights_zero is None else weights_zero
+        top = z.integer_limits(weights)[1]
         # The specification keeps int8 weights off -128, so that two products fit in 16 bits.
-        w_zero, top = p.get("weights_zero", 123 if kind == "uint8" else 0), z.integer_limits(kind)[1]
-        low, high = (w_zero - 2, w_zero + 2) if is_small else ({"uint8": 0, "int4": -8}.get(kind, -top), top)
+        low, high = (w_zero - 2, w_zero + 2) if is_small else ({"uint8": 0, "int4": -8}.get(weights, -top), top)
         w_scale = 0.5 if is_small else reach / max(high - w_zero, w_zero - low)
-        if kind != "uint8" and p.get("per_channel", per_channel):
+        if per_channel and weights != "uint8":
             w_scale *= np.resize([1, 3, 5] if is_small else [0.7, 1.3, 0.45, 1, 1.6], channels)
         raw = z.random_values("int32", weights_shape, low, high)
         if values == "extreme":
             raw = np.where(np.indices(weights_shape)[axis] % 2, low + raw % 9, high - raw % 9)
-        w = z.given_operand("w", kind, raw, scale=w_scale, zero_point=w_zero, axis=axis, const="weights" not in fed)
-
-    bias = None
-    if bias_type and x_scale is None:
-        bias = z.random_operand("bias", bias_type, [channels], const=not fed)
-    elif bias_type:
-        bias_scale = np.float32(x_scale) * np.float32(w_scale)
-        limit = min(int(3 / np.max(bias_scale)) + 1, z.integer_limits(bias_type)[1] // 2)
-        bias = z.random_operand("bias", bias_type, [channels], -limit, limit, scale=bias_scale, const=not fed)
+        w = z.given_operand("w", weights, raw, scale=w_scale, zero_point=w_zero, axis=axis, const="weights" not in fed)
 
     y_scale: Any = None
-    if output_type == "int32":  # the sums as they are
+    if output == "int32":  # the sums as they are
         y_scale = x_scale * w_scale
-    elif x_scale and (values == "extreme" or "weights_zero" in p):  # products of one sign would all saturate
+    elif x_scale and (values == "extreme" or weights_zero is not None):  # products of one sign would all saturate
         y_scale = z.Fit()
     elif x_scale:  # about ±11, which the largest sums saturate
-        y_scale = {"ties": 1, "amplified": 0.4}.get(values, 23 / 2 ** np.iinfo(output_type).bits)
-    y_zero = p.get("output_zero", _USUAL_ZEROS.get(output_type, (0, 0))[1])
-    return Layer(x, w, bias, z.result("y", output_type, scale=y_scale, zero_point=y_zero), p.get("activation", "NONE"))
+        y_scale = {"ties": 1, "amplified": 0.4}.get(values or "", 23 / 2 ** np.iinfo(output).bits)
+    y_zero = _OUTPUT_ZEROS.get(output, 0) if output_zero is None else output_zero
+    b = (
+        _bias(bias, channels, x_scale and np.float32(x_scale) * np.float32(w_scale), "bias" not in fed)
+        if bias
+        else None
+    )
+    return Layer(x, w, b, z.result("y", output, scale=y_scale, zero_point=y_zero))
 
 
-def bias_type_option(p: z.Parameters) -> dict[str, str]:
-    """A 16-bit kernel takes the width of its sum from this option."""
-    return {"quantizedBiasType": p["bias"]} if p["dtype"] == "int16" and p["bias"] else {}
-
-
-def _input(p: z.Parameters, shape: Sequence[int], zero: int) -> z.Array:
-    dtype, values = p["dtype"], p.get("values")
+def _input(dtype: str, shape: Sequence[int], zero: int, values: str | None, holds: str) -> z.Array:
     if values == "special":
-        return with_special(p, shape)
+        return with_special(shape, holds)
     if values == "on_grid":
-        return on_asymmetric_grid(shape)
+        steps = z.random_values("int32", shape, 0, 255)
+        steps[..., :2] = 0, 255
+        return (steps - 32) / 64
     if "float" in dtype:
         return z.random_values(dtype, shape)
-    low, high = z.integer_limits(dtype)
-    if values in ("ties", "amplified"):
-        low, high = zero - 2, zero + 2
+    low, high = (zero - 2, zero + 2) if values in _SMALL else z.integer_limits(dtype)
     return z.random_values(dtype, shape, high - 9 if values == "extreme" else low, high)
 
 
-def on_asymmetric_grid(shape: Sequence[int]) -> z.Array:
-    """Rows that 8 bits hold exactly if they are quantized with a zero point, and not if they are without."""
-    steps = z.random_values("int32", shape, 0, 255)
-    steps[..., :2] = 0, 255
-    return (steps - 32) / 64
-
-
-def exact_on_grid(p: z.Parameters) -> z.Tolerance | None:
-    """Quantizing such an input loses nothing, so only float32's rounding of sums up to about 20 is left."""
-    return z.Tolerance(ulps=16, absolute=2e-5) if p.get("values") == "on_grid" else None
+def _bias(dtype: str, channels: int, scale: Any, const: bool) -> z.Operand:
+    if scale is None:
+        return z.random_operand("bias", dtype, [channels], const=const)
+    limit = min(int(3 / np.max(scale)) + 1, z.integer_limits(dtype)[1] // 2)
+    return z.random_operand("bias", dtype, [channels], -limit, limit, scale=scale, const=const)

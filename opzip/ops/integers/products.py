@@ -118,7 +118,7 @@ def _centred(tensor: Tensor, stored: Array) -> Array:
 
 def _ratio(op: Call, data: int = 0) -> Array:
     """The result's steps in one step of a sum, worked out in float64 from the float32 scales."""
-    ends = [op.inputs[data], op.inputs[1], *op.outputs]
+    ends: list[Any] = [op.inputs[data], op.inputs[1], op.outputs[0]]
     x, weights, y = (np.array(tensor.quantization.scale, np.float32).astype(np.float64) for tensor in ends)
     return x * weights / y
 
