@@ -7,13 +7,10 @@ import numpy as np
 
 from opzip.ops.accuracy import CLAMPS, EXACT, Accuracy, Pointwise
 from opzip.ops.call import Call
-from opzip.ops.elementwise import any_nan, beyond_a_table, of_values
+from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT, any_nan, beyond_a_table, erfc, of_values
+from opzip.ops.integers import activations as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
 from opzip.tensors import Array
-
-# The scales and zero points that the specification fixes for results from 0 to 1, and from -1 to 1.
-PROBABILITY = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
-SIGNED_UNIT = {"int8": (2**-7, 0), "uint8": (2**-7, 128), "int16": (2**-15, 0)}
 
 _OF_NAN = [Unspecified("a rectifier's result for NaN", any_nan)]
 
@@ -22,17 +19,19 @@ def _define_clamp(name: str, low: float, high: float | None, accuracy: Accuracy,
     define(Record(name, lambda _, x: np.clip(x, low, high), accuracy, unspecified=_OF_NAN, **details))
 
 
-_define_clamp("RELU", 0, None, EXACT, version=by_type(int8=2, uint8=2, int16=3), micro="AddRelu")
-_define_clamp("RELU6", 0, 6, CLAMPS, version=by_type(int8=2, int16=3), micro="AddRelu6")
-_define_clamp("RELU_N1_TO_1", -1, 1, CLAMPS)
-_define_clamp("RELU_0_TO_1", 0, 1, CLAMPS)
+_define_clamp(
+    "RELU", 0, None, EXACT, version=by_type(int8=2, uint8=2, int16=3), integers=integers.relu, micro="AddRelu"
+)
+_define_clamp("RELU6", 0, 6, CLAMPS, version=by_type(int8=2, int16=3), integers=integers.relu6, micro="AddRelu6")
+_define_clamp("RELU_N1_TO_1", -1, 1, CLAMPS, integers=integers.relu_n1_to_1)
+_define_clamp("RELU_0_TO_1", 0, 1, CLAMPS, integers=integers.relu_0_to_1)
 
 
 def _prelu(_: Call, x: Array, alpha: Array) -> Array:
     return np.where(x < 0, alpha * x, x)
 
 
-define(Record("PRELU", _prelu, Pointwise(2), micro="AddPrelu"))
+define(Record("PRELU", _prelu, Pointwise(2), integers=integers.prelu, micro="AddPrelu"))
 define(
     Record(
         "LEAKY_RELU",
@@ -40,10 +39,17 @@ define(
         Pointwise(2),
         options="LeakyReluOptions",
         version=by_type(int16=2),
+        integers=integers.leaky_relu,
         micro="AddLeakyRelu",
     )
 )
-define(Record("ELU", lambda _, x: np.where(x < 0, np.expm1(x), x), Pointwise(16, floor=2), micro="AddElu"))
+
+
+def _elu(_: Call, x: Array) -> Array:
+    return np.where(x < 0, np.expm1(x), x)
+
+
+define(Record("ELU", _elu, Pointwise(16, floor=2), integers=integers.elu, micro="AddElu"))
 
 # At 16 bits both interpolate in one table of the logistic function, with entries 1/24 apart. TANH doubles its errors.
 define(
@@ -52,6 +58,7 @@ define(
         lambda _, x: 1 / (1 + np.exp(-x)),
         Pointwise(16, floor=2),
         version=by_type(int8=2, int16=3),
+        integers=integers.logistic,
         int16_steps=3,
         fixed_output=PROBABILITY,
         micro="AddLogistic",
@@ -63,6 +70,7 @@ define(
         of_values(np.tanh),
         Pointwise(16, floor=2),
         version=by_type(int8=2, int16=3),
+        integers=integers.tanh,
         int16_steps=5,
         fixed_output=SIGNED_UNIT,
         micro="AddTanh",
@@ -83,15 +91,11 @@ define(
         lambda _, x: x * np.clip(x + 3, 0, 6) / 6,
         Pointwise(4, floor=4),
         options="HardSwishOptions",
+        integers=integers.hard_swish,
         unspecified=[_OF_HUGE],
         micro="AddHardSwish",
     )
 )
-
-
-def erfc(x: Array) -> Array:
-    """NumPy has none. Mapping the C library's runs no Python, and is as fast as a polynomial of that accuracy."""
-    return np.fromiter(map(math.erfc, x.ravel().data), np.float64, x.size).reshape(x.shape)
 
 
 def _gelu(op: Call, x: Array) -> Array:
@@ -107,6 +111,7 @@ define(
         Pointwise(16, floor=8),
         options="GeluOptions",
         version=by_type(int8=2, uint8=2, float16=3),
+        integers=integers.gelu,
         int16_steps=4,  # 0.8 for a table's interpolation, 1.2 for the input's place and 2 for rounding, within 16 of 0
         unspecified=[_OF_HUGE, beyond_a_table(_gelu)],
         unread=[Unread("approximate", "the two forms differ by less than float16 resolves", "float16")],

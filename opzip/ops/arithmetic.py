@@ -10,6 +10,7 @@ from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Sum
 from opzip.ops.call import Call
 from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
 from opzip.ops.fused import activate
+from opzip.ops.integers import arithmetic as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
 from opzip.tensors import Array
 
@@ -24,7 +25,8 @@ def _broadcasts_past_rank_4(op: Call) -> bool:
 
 
 def _rescales_int16(op: Call) -> bool:
-    return op.dtype() == op.outputs[0].dtype == "int16" and bool(op.operator.options) and not op.options.potScaleInt16
+    """Options that are left out read as zeros, not as the schema's defaults."""
+    return op.dtype() == op.outputs[0].dtype == "int16" and not op.operator.option("potScaleInt16")
 
 
 def _add_version(op: Call) -> int:
@@ -55,6 +57,7 @@ define(
         Addition(),
         options="AddOptions",
         version=_add_version,
+        integers=integers.add,
         unspecified=[signed_overflow(np.add)],
         unread=_POWERS_OF_TWO,
         micro="AddAdd",
@@ -67,6 +70,7 @@ define(
         Addition(),
         options="SubOptions",
         version=_sub_version,
+        integers=integers.sub,
         unspecified=[signed_overflow(np.subtract)],
         unread=_POWERS_OF_TWO,
         micro="AddSub",
@@ -79,6 +83,7 @@ define(
         Pointwise(2),
         options="MulOptions",
         version=_mul_version,
+        integers=integers.mul,
         unspecified=[signed_overflow(np.multiply)],
         unread=[Unread("fusedActivationFunction=1", "an unsigned product is never negative", "uint32")],
         micro="AddMul",

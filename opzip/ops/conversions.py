@@ -5,13 +5,14 @@ import numpy as np
 from opzip.model.graph import Tensor
 from opzip.ops.accuracy import EXACT, MOVES, Pointwise
 from opzip.ops.call import Call, Raw
+from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
-from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, Array, integer_limits
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
 
 
 def _cast(op: Call, x: Array) -> Raw:
     """Scales play no part. Storing the result rounds a float, and cuts off an integer's fraction."""
-    if op.dtype() == "int4":
+    if op.dtype() in PACKED:
         return Raw(x.astype(np.int8))
     return Raw(x if op.outputs[0].dtype in {*COMPLEX, "bool"} else x.real)
 
@@ -19,6 +20,7 @@ def _cast(op: Call, x: Array) -> Raw:
 def _cast_version(op: Call) -> int:
     types = op.inputs[0].dtype, op.outputs[0].dtype
     versions = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7}
+    versions |= {"int2": 8, "uint4": 8}
     return 6 if types == ("int4", "float32") else max(versions.get(dtype, 1) for dtype in types)
 
 
@@ -70,13 +72,15 @@ def _is_per_channel(tensor: Tensor) -> bool:
 
 def _quantize_version(op: Call) -> int:
     output = op.outputs[0]
+    if "uint4" in (op.dtype(), output.dtype):
+        return 5
     if "int4" in (op.dtype(), output.dtype):
         return 4
     return 3 if _is_per_channel(output) else 2 if output.dtype == "int16" else 1
 
 
 def _dequantize_version(op: Call) -> int:
-    return by_type(int8=5 if _is_per_channel(op.inputs[0]) else 2, int16=3, float16=3, int4=6)(op)
+    return by_type(int8=5 if _is_per_channel(op.inputs[0]) else 2, int16=3, float16=3, int4=6, int2=7, uint4=8)(op)
 
 
 def _near_a_tie(steps: Array) -> bool:
@@ -104,6 +108,7 @@ define(
         Pointwise(1),
         options="QuantizeOptions",
         version=_quantize_version,
+        integers=quantize,
         unspecified=[
             Unspecified(_TIE, _passes_on_a_tie),
             Unspecified("NaN, which no integer stands for", lambda _, x: bool(np.isnan(x).any())),

@@ -1,5 +1,6 @@
 """What the families that work element by element share."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,10 @@ import numpy as np
 from opzip.ops.call import Call
 from opzip.ops.record import Unspecified
 from opzip.tensors import Array, integer_limits
+
+# The scales and zero points that the specification fixes for results from 0 to 1, and from -1 to 1.
+PROBABILITY = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
+SIGNED_UNIT = {"int8": (2**-7, 0), "uint8": (2**-7, 128), "int16": (2**-15, 0)}
 
 
 def of_values(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,6 +48,11 @@ def beyond_a_table(function: Callable[[Call, Array], Array]) -> Unspecified:
         return bool(((steps < low - 1) | (steps > high + 1)).any())
 
     return Unspecified("a 16-bit result that saturates, which no table can follow", applies)
+
+
+def erfc(x: Array) -> Array:
+    """NumPy has none. Mapping the C library's runs no Python, and is as fast as a polynomial of that accuracy."""
+    return np.fromiter(map(math.erfc, x.ravel().data), np.float64, x.size).reshape(x.shape)
 
 
 def any_nan(_: Call, *operands: Array) -> bool:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from opzip.ops.accuracy import Relative, Softmax, last_side
-from opzip.ops.activations import PROBABILITY, SIGNED_UNIT
 from opzip.ops.call import Call
+from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT
 from opzip.ops.fused import activate
+from opzip.ops.integers.softmax import softmax
 from opzip.ops.record import Record, Unread, by_type, define
 from opzip.tensors import Array
 
@@ -33,6 +34,7 @@ define(
         Softmax(),
         options="SoftmaxOptions",
         version=by_type(int8=2, int16=3, float16=4),
+        integers=softmax,
         int16_steps=45,  # a table of exp(x) stops falling at -10, so each of up to 16 terms may be 2.5 steps off
         fixed_output=PROBABILITY,  # but from 8 bits, an int16 result spans its whole type
         unread=_SHIFT_CANCELS,
