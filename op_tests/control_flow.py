@@ -8,17 +8,6 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support.common import RANKS
 from op_tests._support.state import QUANTIZED, countdown, data_operand, data_result, in_turn
-from zip_test_utils import (
-    Array,
-    Body,
-    DirectModel,
-    Graph,
-    Options,
-    Parameters,
-    given_tensor,
-    random_tensor,
-    register_make_test_function,
-)
 
 _NUMBERS = [tf.float32, tf.int32, tf.int64]
 _MOVABLE = [*_NUMBERS, tf.float16, tf.float64, tf.int8, tf.int16, tf.uint8, tf.uint32, tf.bool, tf.string, tf.complex64]
@@ -102,8 +91,8 @@ def version_1(count: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
         tf.compat.v1.enable_control_flow_v2()
 
 
-@register_make_test_function()
-def make_while_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_while_tests(options: z.Options) -> None:
     """Loops of no, one and many rounds, whose values swap, alias, grow, shrink, branch and nest."""
     rounds = {"shape": [[3, 4]], "count": [0, 1, 5]}
     grids = [
@@ -120,16 +109,16 @@ def make_while_tests(options: Options) -> None:
         {"loop": [asserting, version_1], "dtype": [tf.float32], **rounds, "count": [0, 3]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
-        count = given_tensor("count", tf.int32, p["count"], const=p.get("const_count", False))
-        x, y = (random_tensor(name, p["dtype"], p["shape"], -9, 9, dynamic=p.get("dynamic", False)) for name in "xy")
+    def build_graph(p: z.Parameters) -> z.Graph:
+        count = z.given_tensor("count", tf.int32, p["count"], const=p.get("const_count", False))
+        x, y = (z.random_tensor(name, p["dtype"], p["shape"], -9, 9, dynamic=p.get("dynamic", False)) for name in "xy")
         return [count, x, y], p["loop"](count, x, y)
 
-    def definition(p: Parameters, inputs: list[z.Array], _: Any) -> Any:
+    def definition(p: z.Parameters, inputs: list[z.Array], _: Any) -> Any:
         exchanges = p["loop"] is swap or (p["loop"] is shift and p["count"] == 1)
         return [inputs[0], *inputs[1:][:: (-1) ** p["count"]]] if exchanges else None
 
-    def litert_wrong(p: Parameters) -> str | None:
+    def litert_wrong(p: z.Parameters) -> str | None:
         if p["loop"] is shift and p["dtype"] == tf.string:
             return "WHILE empties a string that the body only passes on."
         lost = p["loop"] is swap and p["count"]
@@ -173,8 +162,8 @@ def guard(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:
     return tf.cond(first, lambda: tf.gather(x, 1001 - far), lambda: tf.gather(y, far))
 
 
-@register_make_test_function()
-def make_cond_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_cond_tests(options: z.Options) -> None:
     """Both branches, for each type, with results that are computed, passed through, constant or of another shape."""
     both = {"pred": [False, True], "shape": [[3, 4]]}
     grids = [
@@ -185,9 +174,9 @@ def make_cond_tests(options: Options) -> None:
         {"branches": [arithmetic, reshape], "dtype": [tf.float32], **both, "dynamic": [True]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
-        pred = given_tensor("pred", tf.bool, p["pred"])
-        x, y = (random_tensor(name, p["dtype"], p["shape"], dynamic=p.get("dynamic", False)) for name in "xy")
+    def build_graph(p: z.Parameters) -> z.Graph:
+        pred = z.given_tensor("pred", tf.bool, p["pred"])
+        x, y = (z.random_tensor(name, p["dtype"], p["shape"], dynamic=p.get("dynamic", False)) for name in "xy")
         return [pred, x, y], p["branches"](pred, x, y)
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["IF"])
@@ -196,11 +185,11 @@ def make_cond_tests(options: Options) -> None:
 _CARRIED = [{"dtype": ["float32", "bfloat16", "uint16", "uint64"]}, QUANTIZED, {"dtype": ["float32"], "flag": [[1]]}]
 
 
-@register_make_test_function()
-def make_while_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_while_direct_tests(options: z.Options) -> None:
     """A queue of three values that moves up by one each round, with another number of rounds at each invocation."""
 
-    def build_model(p: Parameters) -> DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         shape = p.get("flag", [])
         queue, outputs = (
             [data_operand(name, p) for name in "abc"],
@@ -210,39 +199,35 @@ def make_while_direct_tests(options: Options) -> None:
         loop = countdown(
             [*queue, count], [*outputs, data_result("third", p)], p, lambda v: ([v[1], v[2], v[2]], []), shape
         )
-
-        def definition(*values: Array) -> list[Array]:
-            return [values[min(position + values[3].item(), 2)] for position in (0, 1)]
-
-        return DirectModel([*queue, count], outputs, [loop], definition, invocations=3)
+        return z.DirectModel([*queue, count], outputs, [loop], invocations=3)
 
     z.make_zip_of_models(options, _CARRIED, build_model, expected_ops=["WHILE"])
 
 
-@register_make_test_function()
-def make_if_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_if_direct_tests(options: z.Options) -> None:
     """Branches that alternate between invocations, and pass on one or the other operand."""
 
-    def build_model(p: Parameters) -> DirectModel:
-        def branch(position: int) -> Body:
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        def branch(position: int) -> z.Body:
             arguments = [data_result(name, p) for name in "ab"]
-            return Body(arguments, [arguments[position]], [])
+            return z.Body(arguments, [arguments[position]], [])
 
         flag = in_turn("flag", "bool", [np.full(p.get("flag", []), value) for value in (True, False, True)])
-        branches = z.builtin_options("IfOptions", thenSubgraphIndex=branch(0), elseSubgraphIndex=branch(1))
+        branches = z.builtin_options(thenSubgraphIndex=branch(0), elseSubgraphIndex=branch(1))
         operands = [flag, data_operand("x", p), data_operand("y", p)]
-        return z.single_operator("IF", operands, [data_result("chosen", p)], np.where, branches, invocations=3)
+        return z.single_operator("IF", operands, [data_result("chosen", p)], options=branches, invocations=3)
 
     z.make_zip_of_models(options, _CARRIED, build_model)
 
 
-@register_make_test_function()
-def make_control_dep_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_control_dep_tests(options: z.Options) -> None:
     """A convolution that waits for an assertion, or for a result that nothing reads. Both are dropped."""
 
-    def build_graph(p: Parameters) -> Graph:
-        x = random_tensor("x", tf.float32, p["shape"])
-        weights = random_tensor("weights", tf.float32, [2, 3, p["shape"][-1], 4], const=True)
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = z.random_tensor("x", tf.float32, p["shape"])
+        weights = z.random_tensor("weights", tf.float32, [2, 3, p["shape"][-1], 4], const=True)
         first = tf.debugging.Assert(tf.reduce_max(x) < 5, [x]) if p["waits_for"] == "assertion" else tf.exp(x)
         with tf.control_dependencies([first]):
             return [x], [tf.nn.conv2d(x, weights, 1, "SAME")]
@@ -251,18 +236,18 @@ def make_control_dep_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["CONV_2D"], absent_ops=["EXP", "REDUCE_MAX"])
 
 
-@register_make_test_function()
-def make_constant_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_constant_tests(options: z.Options) -> None:
     """A constant as an operand, as an output too, and as the only output; and an input that nothing reads."""
     grids = [
         {"dtype": _NUMBERS, "shape": [[], [2, 3, 4, 5]], "role": ["operand", "both"], "unread_input": [False, True]},
         {"dtype": _MOVABLE, "shape": [[2, 5]], "role": ["output"], "unread_input": [False]},
     ]
 
-    def build_graph(p: Parameters) -> Graph:
-        x = random_tensor("x", p["dtype"], p["shape"])
-        constant = random_tensor("constant", p["dtype"], p["shape"], const=True)
-        inputs = [random_tensor("unread", tf.float32, [3]), x] if p["unread_input"] else [x]
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = z.random_tensor("x", p["dtype"], p["shape"])
+        constant = z.random_tensor("constant", p["dtype"], p["shape"], const=True)
+        inputs = [z.random_tensor("unread", tf.float32, [3]), x] if p["unread_input"] else [x]
         if p["role"] == "output":
             return inputs, [constant]
         return inputs, [tf.maximum(x, constant), *[constant] * (p["role"] == "both")]
@@ -270,12 +255,12 @@ def make_constant_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=lambda p: ["MAXIMUM"] * (p["role"] != "output"))
 
 
-@register_make_test_function()
-def make_placeholder_with_default_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_placeholder_with_default_tests(options: z.Options) -> None:
     """A placeholder that is not fed becomes its default, be that a constant or computed."""
 
-    def build_graph(p: Parameters) -> Graph:
-        x = given_tensor("x", p["dtype"], [[1, 2, 3], [-3, 2, 0]])
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = z.given_tensor("x", p["dtype"], [[1, 2, 3], [-3, 2, 0]])
         default = x[::-1] if p["computed"] else tf.constant([[1, 5, 3], [3, 2, 1]], p["dtype"])
         return [x], [tf.equal(x, tf.compat.v1.placeholder_with_default(default, [2, 3]))]
 

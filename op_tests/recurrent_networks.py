@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 import zip_test_utils as z
-from zip_test_utils import Graph, Options, Parameters, quantized, random_tensor, register_make_test_function
 
 State = list[tf.Tensor]  # the output comes first
 Step = Callable[[tf.Tensor, State], State]
@@ -16,25 +15,25 @@ _SIZES: dict[Any, Any] = {
     ("batch", "steps", "inputs", "units"): [(1, 1, 1, 3), (1, 6, 3, 1), (3, 2, 17, 9), (5, 4, 8, 16)]
 }
 # The bound grows with each quantized operator. It stays useful for one step, and at 8 bits only for the simple cell.
-_QUANTIZED = {**_BASE, "steps": [1], **quantized("16x8", "16x8_io")}
-_HYBRID = {**_BASE, "steps": [1], "inputs": [48], "units": [16], **quantized("dynamic")}
+_QUANTIZED = {**_BASE, "steps": [1], **z.quantized("16x8", "16x8_io")}
+_HYBRID = {**_BASE, "steps": [1], "inputs": [48], "units": [16], **z.quantized("dynamic")}
 _FLOAT = z.Tolerance(absolute=4e-6, reason="the state stays near 1 and the weights shrink its error at each step")
 
 
-def _dense(name: str, p: Parameters, gates: int) -> Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]]:
+def _dense(name: str, p: z.Parameters, gates: int) -> Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]]:
     depth, width = p["inputs"] + p["units"], gates * p["units"]
     reach = depth**-0.5  # keeps the gates off their flat ends, where an error would not show
-    weights = random_tensor(f"{name}_weights", tf.float32, [depth, width], -reach, reach, const=True)
-    bias = random_tensor(f"{name}_bias", tf.float32, [width], -1, 1, const=True)
+    weights = z.random_tensor(f"{name}_weights", tf.float32, [depth, width], -reach, reach, const=True)
+    bias = z.random_tensor(f"{name}_bias", tf.float32, [width], -1, 1, const=True)
     return lambda x, h: tf.split(tf.nn.bias_add(tf.matmul(tf.concat([x, h], 1), weights), bias), gates, 1)
 
 
-def rnn(p: Parameters) -> Step:
+def rnn(p: z.Parameters) -> Step:
     dense = _dense("cell", p, 1)
     return lambda x, state: [tf.tanh(dense(x, state[0])[0])]
 
 
-def gru(p: Parameters) -> Step:
+def gru(p: z.Parameters) -> Step:
     gates, candidate = _dense("gates", p, 2), _dense("candidate", p, 1)
 
     def step(x: tf.Tensor, state: State) -> State:
@@ -44,7 +43,7 @@ def gru(p: Parameters) -> Step:
     return step
 
 
-def lstm(p: Parameters) -> Step:
+def lstm(p: z.Parameters) -> Step:
     gates = _dense("gates", p, 4)
 
     def step(x: tf.Tensor, state: State) -> State:
@@ -88,19 +87,19 @@ def _looped(step: Step, x: tf.Tensor, state: State, lengths: tf.Tensor | None) -
     return [outputs.stack(), *state[1:]]
 
 
-def _make_network(options: Options, grids: Sequence[Any], run: Any, expected_ops: Any, cell: Any = None) -> None:
-    def build_graph(p: Parameters) -> Graph:
+def _make_network(options: z.Options, grids: Sequence[Any], run: Any, expected_ops: Any, cell: Any = None) -> None:
+    def build_graph(p: z.Parameters) -> z.Graph:
         make_step = cell or p["cell"]
         order = [1, 0, 2] if p.get("batch_major") else [0, 1, 2]
         shape = [(p["steps"], p["batch"], p["inputs"])[axis] for axis in order]
-        x = random_tensor("x", tf.float32, shape, -2, 2, dynamic=[order[0]] * p.get("dynamic_steps", False))
+        x = z.random_tensor("x", tf.float32, shape, -2, 2, dynamic=[order[0]] * p.get("dynamic_steps", False))
         names = ["output", "cell"] if make_step is lstm else ["output"]
-        state = [random_tensor(f"first_{name}", tf.float32, [p["batch"], p["units"]], -1, 1) for name in names]
+        state = [z.random_tensor(f"first_{name}", tf.float32, [p["batch"], p["units"]], -1, 1) for name in names]
         lengths = z.given_tensor("lengths", tf.int32, p["lengths"]) if p.get("lengths") else None
         outputs = run(make_step(p), tf.transpose(x, order), state, lengths)
         return [x, *state, lengths], [tf.transpose(outputs[0], order), *outputs[1:]]
 
-    def tolerance(p: Parameters) -> z.Tolerance | None:
+    def tolerance(p: z.Parameters) -> z.Tolerance | None:
         return None if p.get("fully_quantize") or p.get("dynamic_range_quantize") else _FLOAT
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, tolerance=tolerance)
@@ -109,28 +108,28 @@ def _make_network(options: Options, grids: Sequence[Any], run: Any, expected_ops
 _UNROLLED = [{**_BASE, "batch_major": [False, True]}, _SIZES, _QUANTIZED, _HYBRID]
 
 
-@register_make_test_function()
-def make_lstm_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_lstm_tests(options: z.Options) -> None:
     """An unrolled LSTM, which stays a graph of small operators."""
     _make_network(options, _UNROLLED, _unrolled, ["FULLY_CONNECTED", "LOGISTIC", "TANH", "MUL"], lstm)
 
 
-@register_make_test_function()
-def make_unfused_gru_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_unfused_gru_tests(options: z.Options) -> None:
     """An unrolled GRU, for which there is no fused operator."""
     _make_network(options, _UNROLLED, _unrolled, ["FULLY_CONNECTED", "LOGISTIC", "TANH", "MUL"], gru)
 
 
-@register_make_test_function()
-def make_static_rnn_with_control_flow_v2_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_static_rnn_with_control_flow_v2_tests(options: z.Options) -> None:
     """Unrolled cells. With sequence lengths, each step is in a branch."""
     cells = {"cell": [rnn, gru, lstm], **_BASE, "lengths": [[3, 3], [1, 3], [2, 0]]}
-    grids = [{"cell": [rnn], **_SIZES}, {"cell": [rnn], **_QUANTIZED, **quantized("int8", "int8_io")}, cells]
+    grids = [{"cell": [rnn], **_SIZES}, {"cell": [rnn], **_QUANTIZED, **z.quantized("int8", "int8_io")}, cells]
     _make_network(options, grids, _unrolled, lambda p: ["IF"] if "lengths" in p else ["FULLY_CONNECTED", "TANH"])
 
 
-@register_make_test_function()
-def make_dynamic_rnn_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_dynamic_rnn_tests(options: z.Options) -> None:
     """Cells in a loop over tensor lists, with sequence lengths, and with the number of steps set at run time."""
     cells = {"cell": [rnn, gru, lstm]}
     grids = [

@@ -1,7 +1,5 @@
 """Variables and hash tables, which last across invocations."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -15,55 +13,35 @@ from op_tests._support.state import (
     data_result,
     in_turn,
 )
-from zip_test_utils import (
-    Array,
-    Body,
-    DirectModel,
-    Graph,
-    Node,
-    Operand,
-    Options,
-    Parameters,
-    given_tensor,
-    register_make_test_function,
-)
 
 
-def _variable(name: str, container: str = "") -> tuple[Operand, Node]:
+def _variable(name: str, container: str = "") -> tuple[z.Operand, z.Node]:
     handle = z.result(f"{container}{name}_handle", "resource", [])
-    return handle, Node(
-        "VAR_HANDLE", [], [handle], z.builtin_options("VarHandleOptions", container=container, sharedName=name)
-    )
+    return handle, z.Node("VAR_HANDLE", [], [handle], z.builtin_options(container=container, sharedName=name))
 
 
-def _once(*nodes: Node) -> Node:
-    return Node("CALL_ONCE", [], [], z.builtin_options("CallOnceOptions", initSubgraphIndex=Body([], [], nodes)))
+def _once(*nodes: z.Node) -> z.Node:
+    return z.Node("CALL_ONCE", [], [], z.builtin_options(initSubgraphIndex=z.Body([], [], nodes)))
 
 
-@register_make_test_function()
-def make_variables_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_variables_tests(options: z.Options) -> None:
     """A delay line of two variables that CALL_ONCE fills. They differ in name, or only in container."""
 
-    def build_model(p: Parameters) -> DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         names = [("near",), ("far",)] if p.get("differ", "name") == "name" else [("delay", "near"), ("delay", "far")]
         x, starts = data_operand("x", p), [data_operand(name, p, const=True) for name in ("first_near", "first_far")]
         filling = []
         for name, start in zip(names, starts, strict=True):
             handle, opening = _variable(*name)
-            filling += [opening, Node("ASSIGN_VARIABLE", [handle, start], [])]
+            filling += [opening, z.Node("ASSIGN_VARIABLE", [handle, start], [])]
         (near, open_near), (far, open_far) = (_variable(*name) for name in names)
         last, earlier, now = (data_result(name, p) for name in ("last", "earlier", "now"))
         nodes = [_once(*filling), open_near, open_far]
-        nodes += [Node("READ_VARIABLE", [near], [last]), Node("READ_VARIABLE", [far], [earlier])]
-        nodes += [Node("ASSIGN_VARIABLE", [near, x], []), Node("ASSIGN_VARIABLE", [far, last], [])]
-        fed: list[Array] = []
-
-        def definition(x: Array, first_near: Array, first_far: Array) -> Any:
-            fed.append(x)
-            return [first_far, first_near, *fed][-3:]
-
-        nodes.append(Node("READ_VARIABLE", [near], [now]))
-        return DirectModel([x, *starts], [earlier, last, now], nodes, definition, invocations=4)
+        nodes += [z.Node("READ_VARIABLE", [near], [last]), z.Node("READ_VARIABLE", [far], [earlier])]
+        nodes += [z.Node("ASSIGN_VARIABLE", [near, x], []), z.Node("ASSIGN_VARIABLE", [far, last], [])]
+        nodes.append(z.Node("READ_VARIABLE", [near], [now]))
+        return z.DirectModel([x, *starts], [earlier, last, now], nodes, invocations=4)
 
     grids = [
         {"dtype": [*STORED_TYPES, "complex64"]},
@@ -74,18 +52,18 @@ def make_variables_tests(options: Options) -> None:
     z.make_zip_of_models(options, grids, build_model)
 
 
-@register_make_test_function()
-def make_call_once_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_call_once_tests(options: z.Options) -> None:
     """A running sum, which shows an initializer that runs again. In a loop, the body opens the variable by its name."""
 
-    def build_model(p: Parameters) -> DirectModel:
-        def add(term: Operand) -> tuple[list[Operand], list[Node]]:
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        def add(term: z.Operand) -> tuple[list[z.Operand], list[z.Node]]:
             (handle, opening), old, new = _variable("total"), data_result("old", p), data_result("new", p)
-            adding = Node("ADD", [old, term], [new], z.builtin_options("AddOptions"))
-            reading, writing = Node("READ_VARIABLE", [handle], [old]), Node("ASSIGN_VARIABLE", [handle, new], [])
+            adding = z.Node("ADD", [old, term], [new], z.builtin_options())
+            reading, writing = z.Node("READ_VARIABLE", [handle], [old]), z.Node("ASSIGN_VARIABLE", [handle, new], [])
             return [term], [opening, reading, adding, writing]
 
-        def whole_numbers() -> Array:  # whose sums are exact, however many invocations there are
+        def whole_numbers() -> z.Array:  # whose sums are exact, however many invocations there are
             return z.random_values("int32", SHAPE)
 
         x, start = (z.drawn_operand(name, p["dtype"], whole_numbers, const=name == "start") for name in ("x", "start"))
@@ -93,61 +71,53 @@ def make_call_once_tests(options: Options) -> None:
         count = in_turn("count", "int32", [2, 0, 3]) if p["in_loop"] else None
         (first, open_first), (last, open_last) = _variable("total"), _variable("total")
         work = [countdown([x, count], [data_result("same", p)], p, lambda values: add(*values))] if count else add(x)[1]
-        nodes = [_once(open_first, Node("ASSIGN_VARIABLE", [first, start], [])), *work, open_last]
-        terms: list[Array] = []
-
-        def definition(x: Array, start: Array, count: Array | None) -> Array:
-            terms.append(x if count is None else x * count)
-            return start + sum(terms)
-
-        return DirectModel([x, start, count], [total], [*nodes, Node("READ_VARIABLE", [last], [total])], definition, 3)
+        nodes = [_once(open_first, z.Node("ASSIGN_VARIABLE", [first, start], [])), *work, open_last]
+        return z.DirectModel(
+            [x, start, count], [total], [*nodes, z.Node("READ_VARIABLE", [last], [total])], invocations=3
+        )
 
     z.make_zip_of_models(options, [{"dtype": ["float32", "int32", "int64"], "in_loop": [False, True]}], build_model)
 
 
-@register_make_test_function()
-def make_hashtable_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_hashtable_direct_tests(options: z.Options) -> None:
     """Two tables with different sizes and values for the same keys, filled once by CALL_ONCE or from the main graph."""
 
-    def build_model(p: Parameters) -> DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         key, size = p["key_dtype"], p["size"]
         value = "string" if key == "int64" else "int64"
         numbers = (np.random.permutation(2 * size + 4) - size) * (2**32 + 1)
         items = {"int64": numbers, "string": np.array([b"word %d" % number for number in numbers], object)}
 
-        def table(number: int) -> tuple[Operand, Node]:
+        def table(number: int) -> tuple[z.Operand, z.Node]:
             handle = z.result(f"table_{number}", "resource", [1])
-            fields = {"tableId": number, "keyDtype": key, "valueDtype": value}
-            return handle, Node("HASHTABLE", [], [handle], z.builtin_options("HashtableOptions", **fields))
+            return handle, z.Node(
+                "HASHTABLE", [], [handle], z.builtin_options(tableId=number, keyDtype=key, valueDtype=value)
+            )
 
         wanted = z.drawn_operand("wanted", key, lambda: np.random.permutation(items[key]).reshape(2, -1))
         default = z.given_operand("default", value, items[value][-1:], const=p["call_once"])
-        contents, filling, nodes, outputs = [], [], [], []
+        filling, nodes, outputs = [], [], []
         for number in (1, 2):
             entries = items[key][: size + number - 1], items[value][number : size + 2 * number - 1]
-            contents.append(dict(zip(*entries, strict=True)))
             (target, open_target), (handle, opening) = table(number), table(number)
             keys = z.given_operand(f"keys_{number}", key, entries[0], const=True)
             values = z.given_operand(f"values_{number}", value, entries[1], const=True)
-            filling += [open_target, Node("HASHTABLE_IMPORT", [target, keys, values], [])]
+            filling += [open_target, z.Node("HASHTABLE_IMPORT", [target, keys, values], [])]
             found, count = z.result(f"found_{number}", value), z.result(f"size_{number}", "int64")
-            nodes += [opening, Node("HASHTABLE_FIND", [handle, wanted, default], [found])]
-            nodes.append(Node("HASHTABLE_SIZE", [handle], [count]))
+            nodes += [opening, z.Node("HASHTABLE_FIND", [handle, wanted, default], [found])]
+            nodes.append(z.Node("HASHTABLE_SIZE", [handle], [count]))
             outputs += [found, count]
 
-        def definition(wanted: Array, default: Array) -> list[Any]:
-            look_up = np.frompyfunc(lambda table, item: table.get(item, default[0]), 2, 1)
-            return [result for table in contents for result in (look_up(table, wanted), [len(table)])]
-
         nodes = [*([_once(*filling)] if p["call_once"] else filling), *nodes]
-        return DirectModel([wanted, default], outputs, nodes, definition, invocations=2)
+        return z.DirectModel([wanted, default], outputs, nodes, invocations=2)
 
     grids = [{"key_dtype": ["int64", "string"], "size": [1, 6, 150], "call_once": [False, True]}]
     z.make_zip_of_models(options, grids, build_model)
 
 
-@register_make_test_function()
-def make_static_hashtable_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_static_hashtable_tests(options: z.Options) -> None:
     """Both kinds of table, with keys that are found and missed, at several ranks."""
     # The numbers differ only past 32 bits or in sign, and the words in case, length or after a zero byte.
     entries = {
@@ -155,9 +125,9 @@ def make_static_hashtable_tests(options: Options) -> None:
         tf.string: np.array([b"a", b"A", b"a\0b", b"", "née".encode(), b"a\0c", b"ab"], object),
     }
 
-    def build_graph(p: Parameters) -> Graph:
+    def build_graph(p: z.Parameters) -> z.Graph:
         key, value = p["key_dtype"], tf.string if p["key_dtype"] == tf.int64 else tf.int64
-        wanted = given_tensor("wanted", key, np.resize(entries[key][[1, 5, 0, 6, 2, 3, 4]], p["shape"]))
+        wanted = z.given_tensor("wanted", key, np.resize(entries[key][[1, 5, 0, 6, 2, 3, 4]], p["shape"]))
         table = tf.raw_ops.HashTableV2(key_dtype=key, value_dtype=value, shared_name="table")
         filled = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=entries[key][:5], values=entries[value][4::-1])
         with tf.control_dependencies([filled]):

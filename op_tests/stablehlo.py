@@ -1,19 +1,17 @@
-"""The StableHLO operators that combine, index or branch. Their definitions follow the StableHLO specification."""
+"""The StableHLO operators that combine, index or branch."""
 
-import itertools
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flatbuffers import flexbuffers
 
 import zip_test_utils as z
 from op_tests._support.common import RANKS
-from op_tests._support.plain_operands import COPIED, FLOATS, FUNCTIONS, INTEGERS, NUMBERS, scalar_body, wide_operand
-from zip_test_utils import Array, Options, Parameters, register_make_test_function
+from op_tests._support.plain_operands import COPIED, FLOATS, INTEGERS, NUMBERS, scalar_body, wide_operand
+from op_tests._support.state import in_turn
 
 
-def _elementwise(options: Options, function: str, dtypes: list[str]) -> None:
+def _elementwise(options: z.Options, function: str, dtypes: list[str]) -> None:
     base = "float32" if "float32" in dtypes else "int32"
     grids: list[dict[Any, Any]] = [
         {"dtype": dtypes, "shape": [[5, 13]], "const": [False, True]},
@@ -25,7 +23,7 @@ def _elementwise(options: Options, function: str, dtypes: list[str]) -> None:
         },
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         if p.get("values"):
             edges = z.special_values(p["dtype"])
             if function.endswith("IMUM"):  # the extreme of NaN and a number is the implementation's choice
@@ -36,91 +34,80 @@ def _elementwise(options: Options, function: str, dtypes: list[str]) -> None:
         else:
             a = wide_operand("a", p["dtype"], p["shape"], function, dynamic=p.get("dynamic", False))
             pair = [a, wide_operand("b", p["dtype"], p["shape"], function, const=p["const"], dynamic=a.dynamic)]
-        return z.single_operator(f"STABLEHLO_{function}", pair, [z.result("y", p["dtype"])], FUNCTIONS[function])
+        return z.single_operator(f"STABLEHLO_{function}", pair, [z.result("y", p["dtype"])])
 
     z.make_zip_of_models(options, [grid for grid in grids if grid["dtype"]], build_model)
 
 
-@register_make_test_function()
-def make_stablehlo_add_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_add_tests(options: z.Options) -> None:
     """Sums of every type, with integers that fill their width."""
     _elementwise(options, "ADD", NUMBERS)
 
 
-@register_make_test_function()
-def make_stablehlo_multiply_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_multiply_tests(options: z.Options) -> None:
     """Products of every type, with integers that fill their width."""
     _elementwise(options, "MULTIPLY", NUMBERS)
 
 
-@register_make_test_function()
-def make_stablehlo_maximum_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_maximum_tests(options: z.Options) -> None:
     """The larger of two, for every type and at its limits."""
     _elementwise(options, "MAXIMUM", NUMBERS)
 
 
-@register_make_test_function()
-def make_stablehlo_minimum_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_minimum_tests(options: z.Options) -> None:
     """The smaller of two, for every type and at its limits."""
     _elementwise(options, "MINIMUM", NUMBERS)
 
 
-@register_make_test_function()
-def make_stablehlo_and_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_and_tests(options: z.Options) -> None:
     """Bitwise AND of integers, and logical AND of booleans."""
     _elementwise(options, "AND", [*INTEGERS, "bool"])
 
 
-@register_make_test_function()
-def make_stablehlo_shift_left_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_shift_left_tests(options: z.Options) -> None:
     """Every count below the type's width, with bits that pass through the sign and out."""
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         dtype, shape = p["dtype"], p["shape"]
         counts = np.resize(np.random.permutation(np.iinfo(dtype).bits), shape)
         pair = [wide_operand("x", dtype, shape), z.given_operand("counts", dtype, counts, const=p["const"])]
-        return z.single_operator("STABLEHLO_SHIFT_LEFT", pair, [z.result("y", dtype)], np.left_shift)
+        return z.single_operator("STABLEHLO_SHIFT_LEFT", pair, [z.result("y", dtype)])
 
     shapes = [[], [67], [2, 3, 4, 5]]
     z.make_zip_of_models(options, [{"dtype": INTEGERS[:3], "shape": shapes, "const": [False, True]}], build_model)
 
 
-# The operand's shape and a slice's; the operand's axes that a slice drops, and those that an index vector addresses;
-# the batch of index vectors, and the axis that holds a vector; the axes of the result that run within a slice.
-_LAYOUTS: dict[str, tuple[Any, ...]] = {
-    "blocks": ([5, 7, 6], [2, 1, 3], [1], [2, 0, 1], [2, 3], 1, [1, 3]),
-    "rows": ([9, 5], [1, 5], [0], [0], [4], 1, [1]),
-    "columns": ([4, 11], [4, 1], [1], [1], [5], 1, [0]),
-    "points": ([5, 6], [1, 1], [0, 1], [0, 1], [12], 1, []),
-    "vectors_first": ([6, 7], [2, 3], [], [1, 0], [3], 0, [1, 2]),
-    "one_slice": ([7, 8], [3, 4], [], [0, 1], [], 0, [0, 1]),
-    "runs": ([23], [3], [], [0], [2, 2], 2, [2]),
-    "part_of_an_axis": ([8, 6, 3], [1, 4, 2], [0], [0], [5], 1, [0, 2]),
-    "rank_5": ([3, 2, 4, 2, 5], [1, 2, 2, 1, 3], [0, 3], [4, 0, 3, 2], [4], 1, [0, 2, 3]),
-    "no_indices": ([9, 5], [1, 5], [0], [0], [0], 1, [1]),
-}
-
-
-class _Slices:
+class _Slices(NamedTuple):
     """Where the slices of a gather's result, or of a scatter's updates, lie in the operand."""
 
-    def __init__(self, layout: str) -> None:
-        self.operand, self.sizes, self.dropped, self.addressed, self.batch, self.vector_axis, self.within = _LAYOUTS[
-            layout
-        ]
-        self.kept = [axis for axis in range(len(self.operand)) if axis not in self.dropped]
-        self.shape = list(self.batch)
-        for position, axis in zip(self.within, self.kept, strict=True):
-            self.shape.insert(position, self.sizes[axis])
+    operand: list[int]  # its shape
+    sizes: list[int]  # a slice's
+    dropped: list[int]  # the operand's axes that a slice drops
+    addressed: list[int]  # and those that an index vector addresses
+    batch: list[int]  # of index vectors
+    vector_axis: int
+    within: list[int]  # the axes of the result that run within a slice
 
-    def indices(self, p: Parameters, disjoint: bool) -> z.Operand:
+    def shape(self) -> list[int]:
+        shape, kept = list(self.batch), np.delete(self.sizes, self.dropped).tolist()
+        for position, size in zip(self.within, kept, strict=True):
+            shape.insert(position, size)
+        return shape
+
+    def indices(self, p: z.Parameters, disjoint: bool) -> z.Operand:
         """Starts that are distinct and `disjoint`, or else any with one repeated. `outside` moves two far out."""
         sides, sizes = np.take(self.operand, self.addressed), np.take(self.sizes, self.addressed)
         steps = sizes if disjoint else np.ones_like(sizes)
         every = np.argwhere(np.ones((sides - sizes) // steps + 1)) * steps
         count, outside, ordered = int(np.prod(self.batch)), p.get("outside"), p.get("hints")
 
-        def draw() -> Array:
+        def draw() -> z.Array:
             chosen = np.random.permutation(len(every))[:count]
             starts = every[np.sort(chosen) if ordered else chosen]
             if count > 2 and not disjoint and not ordered:
@@ -132,19 +119,19 @@ class _Slices:
 
         return z.drawn_operand("indices", p["index_dtype"], draw, const=p.get("const", False))
 
-    def pairs(self, indices: Array, clamp: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-        """Each position among the slices, with its position in the operand if it has one."""
-        vectors = np.moveaxis(indices if indices.ndim > len(self.batch) else indices[..., None], self.vector_axis, -1)
-        for position in np.ndindex(*self.shape):
-            place = np.zeros(len(self.operand), int)
-            place[self.addressed] = vectors[tuple(np.delete(position, self.within))]
-            if clamp:
-                place = np.clip(place, 0, np.subtract(self.operand, self.sizes))
-            place[self.kept] += np.take(position, self.within)
-            if ((place >= 0) & (place < self.operand)).all():
-                yield position, tuple(place)
 
-
+_LAYOUTS = {
+    "blocks": _Slices([5, 7, 6], [2, 1, 3], [1], [2, 0, 1], [2, 3], 1, [1, 3]),
+    "rows": _Slices([9, 5], [1, 5], [0], [0], [4], 1, [1]),
+    "columns": _Slices([4, 11], [4, 1], [1], [1], [5], 1, [0]),
+    "points": _Slices([5, 6], [1, 1], [0, 1], [0, 1], [12], 1, []),
+    "vectors_first": _Slices([6, 7], [2, 3], [], [1, 0], [3], 0, [1, 2]),
+    "one_slice": _Slices([7, 8], [3, 4], [], [0, 1], [], 0, [0, 1]),
+    "runs": _Slices([23], [3], [], [0], [2, 2], 2, [2]),
+    "part_of_an_axis": _Slices([8, 6, 3], [1, 4, 2], [0], [0], [5], 1, [0, 2]),
+    "rank_5": _Slices([3, 2, 4, 2, 5], [1, 2, 2, 1, 3], [0, 3], [4, 0, 3, 2], [4], 1, [0, 2, 3]),
+    "no_indices": _Slices([9, 5], [1, 5], [0], [0], [0], 1, [1]),
+}
 _INDEXING: list[dict[Any, Any]] = [
     {"layout": list(_LAYOUTS), "index_dtype": ["int32"]},
     {"layout": ["blocks", "rows", "points"], "index_dtype": ["int32", "int64"], "outside": [True]},
@@ -154,8 +141,8 @@ _INDEXING: list[dict[Any, Any]] = [
 ]
 
 
-def _indexing(options: Options, operator: str, grids: list[Any], build_model: Any, **claims: Any) -> None:
-    def litert_wrong(p: Parameters) -> str | None:
+def _indexing(options: z.Options, operator: str, grids: list[Any], build_model: Any, **claims: Any) -> None:
+    def litert_wrong(p: z.Parameters) -> str | None:
         if p.get("bare"):
             return "it reads past the indices' shape if index_vector_dim is their rank"
         return "it takes any empty region to return the update" if p.get("function") == "KEEP" else None
@@ -171,22 +158,17 @@ def _indexing(options: Options, operator: str, grids: list[Any], build_model: An
     )
 
 
-@register_make_test_function()
-def make_stablehlo_gather_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_gather_tests(options: z.Options) -> None:
     """Slices in every layout of axes, with starts that are clamped into the operand."""
     grids = [
         {"dtype": COPIED[1:], "index_dtype": ["int32", "int64"], "layout": ["blocks"]},
         *({"dtype": ["float32"], **grid} for grid in _INDEXING),
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        slices = _Slices(p["layout"])
-
-        def gather(x: Array, indices: Array) -> Array:
-            return np.reshape([x[place] for _, place in slices.pairs(indices, clamp=True)], slices.shape)
-
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        slices = _LAYOUTS[p["layout"]]
         settings = z.builtin_options(
-            "StablehloGatherOptions",
             offsetDims=slices.within,
             collapsedSliceDims=slices.dropped,
             startIndexMap=slices.addressed,
@@ -195,13 +177,13 @@ def make_stablehlo_gather_tests(options: Options) -> None:
             indicesAreSorted=p.get("hints", False),
         )
         inputs = [wide_operand("x", p["dtype"], slices.operand), slices.indices(p, disjoint=False)]
-        return z.single_operator("STABLEHLO_GATHER", inputs, [z.result("y", p["dtype"])], gather, settings)
+        return z.single_operator("STABLEHLO_GATHER", inputs, [z.result("y", p["dtype"])], options=settings)
 
     _indexing(options, "STABLEHLO_GATHER", grids, build_model)
 
 
-@register_make_test_function()
-def make_stablehlo_scatter_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_scatter_tests(options: z.Options) -> None:
     """Each update function and type, on slices that overlap, and on slices outside the operand, which are dropped."""
     functions = ["REPLACE", "ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"]
     grids = [
@@ -211,33 +193,25 @@ def make_stablehlo_scatter_tests(options: Options) -> None:
         {"dtype": ["float32"], "function": ["KEEP"], "index_dtype": ["int32"], "layout": ["rows"]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        slices, dtype, function = _Slices(p["layout"]), p["dtype"], p["function"]
-
-        def scatter(x: Array, indices: Array, updates: Array) -> Array:
-            for position, place in slices.pairs(indices, clamp=False):
-                if function != "KEEP":
-                    x[place] = FUNCTIONS.get(function, lambda _, new: new)(x[place], updates[position])
-            return x
-
-        operator = f"STABLEHLO_{function}" if function in FUNCTIONS else None
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        slices, dtype, function = _LAYOUTS[p["layout"]], p["dtype"], p["function"]
+        replaces = function in ("KEEP", "REPLACE")
         settings = z.builtin_options(
-            "StablehloScatterOptions",
             updateWindowDims=slices.within,
             insertedWindowDims=slices.dropped,
             scatterDimsToOperandDims=slices.addressed,
             indexVectorDim=slices.vector_axis,
             indicesAreSorted=p.get("hints", False),
             uniqueIndices=p.get("hints", False),
-            updateComputationSubgraphIndex=scalar_body(operator, dtype, returned=int(function != "KEEP")),
+            updateComputationSubgraphIndex=scalar_body(function if replaces else f"STABLEHLO_{function}", dtype),
         )
         x = wide_operand("x", dtype, slices.operand, function, terms=3)
-        updates = wide_operand("updates", dtype, slices.shape, function, terms=3)
+        updates = wide_operand("updates", dtype, slices.shape(), function, terms=3)
         # Which of two replacements wins is the implementation's choice.
-        inputs = [x, slices.indices(p, disjoint=operator is None), updates]
-        return z.single_operator("STABLEHLO_SCATTER", inputs, [z.result("y", dtype)], scatter, settings)
+        inputs = [x, slices.indices(p, disjoint=replaces), updates]
+        return z.single_operator("STABLEHLO_SCATTER", inputs, [z.result("y", dtype)], options=settings)
 
-    def tolerance(p: Parameters) -> z.Tolerance | None:
+    def tolerance(p: z.Parameters) -> z.Tolerance | None:
         # An element meets at most two updates, and a float16 product may fall among the subnormals.
         product = z.Tolerance(ulps=3, absolute=2.0**-12 if p["dtype"] == "float16" else 0)
         return {"ADD": None, "MULTIPLY": product}.get(p["function"], z.EXACT)
@@ -245,41 +219,32 @@ def make_stablehlo_scatter_tests(options: Options) -> None:
     _indexing(options, "STABLEHLO_SCATTER", grids, build_model, tolerance=tolerance)
 
 
-_CALLED = {"MUL": np.multiply, "SUB": np.subtract, "MAXIMUM": np.maximum}
-
-
-def _function(kind: str, dtype: str, shape: list[int]) -> tuple[z.Body, Any]:
-    """A subgraph of two operands and one result, and its definition."""
-    a, b, y = (z.result(name, dtype, shape) for name in "aby")
+def _function(kind: str, dtype: str) -> z.Body:
+    """A subgraph of two operands and one result."""
+    a, b, y = (z.result(name, dtype, [3, 5]) for name in "aby")
     if kind == "operand":
-        return z.Body([a, b], [b], []), lambda _, b: b
+        return z.Body([a, b], [b], [])
     if kind == "constant":
-        values = z.random_values(dtype, shape)
-        return z.Body([a, b], [z.given_operand("y", dtype, values, const=True)], []), lambda *_: values
+        return z.Body([a, b], [z.given_operand("y", dtype, z.random_values(dtype, [3, 5]), const=True)], [])
     if kind == "longer":
-        y = z.result("y", dtype, [2 * shape[0], *shape[1:]])
-        node = z.Node("CONCATENATION", [b, a], [y], z.builtin_options("ConcatenationOptions"))
-        return z.Body([a, b], [y], [node]), lambda a, b: np.concatenate([b, a])
-    if kind == "nested":
-        inner, definition = _function("SUB", dtype, shape)
-        node = z.Node("STABLEHLO_COMPOSITE", [b, a], [y], _composite_options(inner))
-        return z.Body([a, b], [y], [node]), lambda a, b: definition(b, a)
-    table = None if kind == "MAXIMUM" else z.builtin_options(f"{kind.title()}Options")
-    return z.Body([a, b], [y], [z.Node(kind, [a, b], [y], table)]), _CALLED[kind]
+        node = z.Node("CONCATENATION", [b, a], [z.result("y", dtype, [6, 5])], z.builtin_options())
+    elif kind == "nested":
+        node = z.Node("STABLEHLO_COMPOSITE", [b, a], [y], _composite_options(_function("SUB", dtype)))
+    else:
+        node = z.Node(kind, [a, b], [y], None if kind == "MAXIMUM" else z.builtin_options())
+    return z.Body([a, b], node.outputs, [node])
 
 
 def _composite_options(body: z.Body) -> Any:
     """A name that no runtime knows, so that it must run the decomposition."""
     attributes = list(flexbuffers.Dumps({"unused": 1}))
-    return z.builtin_options(
-        "StableHLOCompositeOptions", name="opzip.call", decompositionSubgraphIndex=body, compositeAttributes=attributes
-    )
+    return z.builtin_options(name="opzip.call", decompositionSubgraphIndex=body, compositeAttributes=attributes)
 
 
-@register_make_test_function()
-def make_stablehlo_case_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_case_tests(options: z.Options) -> None:
     """Every branch, and the last for an index out of range, also when the index changes between invocations."""
-    three = list(_CALLED)
+    three = ["MUL", "SUB", "MAXIMUM"]
     grids = [
         {"dtype": ["float32", "int32", "int64"], "branches": [three], "indices": [[0], [1], [2], [1, 0, 2, 0]]},
         {"dtype": ["float32"], "branches": [three, ["SUB"]], "indices": [[-1], [3], [-(2**31)], [2**31 - 1]]},
@@ -291,25 +256,18 @@ def make_stablehlo_case_tests(options: Options) -> None:
         },
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         dtype, indices = p["dtype"], p["indices"]
-        bodies, definitions = zip(*[_function(kind, dtype, [3, 5]) for kind in p["branches"]], strict=True)
-        upcoming = itertools.cycle(indices)
-        index = z.drawn_operand("index", "int32", lambda: next(upcoming), const=p.get("const", False))
-        return z.single_operator(
-            "STABLEHLO_CASE",
-            [index, *(z.random_operand(name, dtype, [3, 5]) for name in "ab")],
-            [z.result("y", dtype)],
-            lambda index, a, b: definitions[index if 0 <= index < len(bodies) else -1](a, b),
-            z.builtin_options("StablehloCaseOptions", branchSubgraphIndices=bodies),
-            invocations=len(indices),
-        )
+        branches = z.builtin_options(branchSubgraphIndices=[_function(kind, dtype) for kind in p["branches"]])
+        index = in_turn("index", "int32", indices, const=p.get("const", False))
+        inputs, y = [index, *(z.random_operand(name, dtype, [3, 5]) for name in "ab")], z.result("y", dtype)
+        return z.single_operator("STABLEHLO_CASE", inputs, [y], options=branches, invocations=len(indices))
 
     z.make_zip_of_models(options, grids, build_model, expected_ops=["STABLEHLO_CASE"], tolerance=z.Tolerance(ulps=1))
 
 
-@register_make_test_function()
-def make_stablehlo_composite_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_composite_tests(options: z.Options) -> None:
     """Decompositions that compute, nest, change the shape, or return an operand or a constant, run twice."""
     grids = [
         {"dtype": ["float32", "int32"], "body": ["SUB", "operand", "constant", "longer", "nested"]},
@@ -317,13 +275,10 @@ def make_stablehlo_composite_tests(options: Options) -> None:
         {"dtype": ["float32"], "body": ["SUB", "longer", "nested"], "dynamic": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        body, definition = _function(p["body"], p["dtype"], [3, 5])
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        settings, y = _composite_options(_function(p["body"], p["dtype"])), z.result("y", p["dtype"])
         inputs = [z.random_operand(name, p["dtype"], [3, 5], dynamic=p.get("dynamic", False)) for name in "ab"]
-        outputs = [z.result("y", p["dtype"])]
-        return z.single_operator(
-            "STABLEHLO_COMPOSITE", inputs, outputs, definition, _composite_options(body), invocations=2
-        )
+        return z.single_operator("STABLEHLO_COMPOSITE", inputs, [y], options=settings, invocations=2)
 
     z.make_zip_of_models(
         options, grids, build_model, expected_ops=["STABLEHLO_COMPOSITE"], tolerance=z.Tolerance(ulps=1)

@@ -1,34 +1,22 @@
 """Padding between and around elements, and reductions over windows of any rank."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.plain_operands import COPIED, FUNCTIONS, INTEGERS, scalar_body, wide_operand
-from zip_test_utils import Array, Options, Parameters, register_make_test_function
+from op_tests._support.plain_operands import COPIED, INTEGERS, scalar_body, wide_operand
 
 
-def _padded(x: Array, fill: Array, low: Sequence[int], high: Sequence[int], steps: Sequence[int]) -> Array:
-    """Elements `steps` apart, and then edges added, or cut off where they are negative."""
-    spread = np.full([max(0, (side - 1) * step + 1) for side, step in zip(x.shape, steps, strict=True)], fill, x.dtype)
-    spread[tuple(slice(None, None, step) for step in steps)] = x
-    edges = np.transpose([low, high])
-    grown = np.pad(spread, np.maximum(edges, 0), constant_values=fill)
-    cuts = np.maximum(-edges, 0)
-    return grown[tuple(slice(start, side - end) for side, (start, end) in zip(grown.shape, cuts, strict=True))]
-
-
-def _filled(operator: str, p: Parameters, between: list[z.Operand], definition: Any, settings: Any = None) -> Any:
+def _filled(operator: str, p: z.Parameters, between: list[z.Operand], settings: Any = None) -> Any:
     dtype, dynamic = p["dtype"], p.get("dynamic", False)
     x = wide_operand("x", dtype, p["shape"], dynamic=dynamic)
     inputs = [x, *between, wide_operand("fill", dtype, [], const=p.get("const", False))]
-    return z.single_operator(operator, inputs, [z.result("y", dtype)], definition, settings)
+    return z.single_operator(operator, inputs, [z.result("y", dtype)], options=settings)
 
 
-@register_make_test_function()
-def make_dilate_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_dilate_tests(options: z.Options) -> None:
     """A value between the elements along each axis, with factors of 1 first, last and throughout."""
     geometries = [
         ([17], [3]),
@@ -49,15 +37,15 @@ def make_dilate_tests(options: Options) -> None:
         {"dtype": ["float32"], ("shape", "dilations"): [([4, 3], [3, 2])], "dynamic": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         dilations = z.given_operand("dilations", "int32", p["dilations"], const=p.get("const", False))
-        return _filled("DILATE", p, [dilations], lambda x, steps, fill: _padded(x, fill, 0 * steps, 0 * steps, steps))
+        return _filled("DILATE", p, [dilations])
 
     z.make_zip_of_models(options, grids, build_model)
 
 
-@register_make_test_function()
-def make_stablehlo_pad_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_pad_tests(options: z.Options) -> None:
     """Edges that add or cut, alone and with interior padding, where a cut may end on an element or between two."""
     geometry = "shape", "low", "high", "interior"
     geometries = [
@@ -79,13 +67,9 @@ def make_stablehlo_pad_tests(options: Options) -> None:
         {"dtype": ["float32"], geometry: [([4, 3], [1, -1], [2, 1], [1, 2])], "dynamic": [True]},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
-        low, high, interior = p["low"], p["high"], p["interior"]
-        settings = z.builtin_options(
-            "StablehloPadOptions", edgePaddingLow=low, edgePaddingHigh=high, interiorPadding=interior
-        )
-        steps = [gap + 1 for gap in interior]
-        return _filled("STABLEHLO_PAD", p, [], lambda x, fill: _padded(x, fill, low, high, steps), settings)
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        edges = z.builtin_options(edgePaddingLow=p["low"], edgePaddingHigh=p["high"], interiorPadding=p["interior"])
+        return _filled("STABLEHLO_PAD", p, [], edges)
 
     z.make_zip_of_models(
         options,
@@ -97,7 +81,6 @@ def make_stablehlo_pad_tests(options: Options) -> None:
 
 
 _REDUCED = ["float32", "float64", "int8", "uint8", "int16", "int32", "int64"]
-_REDUCERS = {**FUNCTIONS, "OR": np.logical_or}
 _WINDOW = "shape", "window", "strides", "dilations"
 _BASELINE = [([9, 11], [2, 2], [2, 3], [3, 2])]
 _WINDOWS = [
@@ -115,18 +98,7 @@ _WINDOWS = [
 ]
 
 
-def _reduced(x: Array, init: Array, p: Parameters) -> Array:
-    spans = [(side - 1) * dilation + 1 for side, dilation in zip(p["window"], p["dilations"], strict=True)]
-    counts = [max(0, (side - span) // step + 1) for side, span, step in zip(x.shape, spans, p["strides"], strict=True)]
-    total = np.full(counts, init)
-    for offset in np.ndindex(*p["window"]):
-        along = zip(counts, p["strides"], offset, p["dilations"], strict=True)
-        taken = x[np.ix_(*(np.arange(count) * step + tap * dilation for count, step, tap, dilation in along))]
-        total = _REDUCERS[p["function"]](total, taken)
-    return total
-
-
-def _reduction_operands(p: Parameters) -> list[z.Operand]:
+def _reduction_operands(p: z.Parameters) -> list[z.Operand]:
     """A reduction may use its initial value any number of times, so a sum and a product get their identity."""
     dtype, function, shape, terms = p["dtype"], p["function"], p["shape"], int(np.prod(p["window"]))
     if dtype == "bool":
@@ -142,7 +114,7 @@ def _reduction_operands(p: Parameters) -> list[z.Operand]:
     return [x, z.given_operand("init", dtype, p.get("init", identity), const=p.get("const", False))]
 
 
-def _reduce_windows(options: Options, operator: str, grids: list[Any], build_model: Any, **more: Any) -> None:
+def _reduce_windows(options: z.Options, operator: str, grids: list[Any], build_model: Any, **more: Any) -> None:
     shared = [
         {"dtype": ["float32"], "function": ["ADD", "MAXIMUM"], _WINDOW: _WINDOWS, "const": [True]},
         {"dtype": ["float32"], ("function", "init"): [("MAXIMUM", 2), ("MINIMUM", -2)], _WINDOW: _BASELINE},
@@ -159,31 +131,28 @@ def _reduce_windows(options: Options, operator: str, grids: list[Any], build_mod
     )
 
 
+_ARITHMETIC = ["ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"]
 _TYPED = [
-    {"dtype": _REDUCED, "function": ["ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"], _WINDOW: _BASELINE},
+    {"dtype": _REDUCED, "function": _ARITHMETIC, _WINDOW: _BASELINE},
     {"dtype": ["bool"], "function": ["AND", "OR", "MAXIMUM", "MINIMUM"], _WINDOW: _BASELINE},
 ]
 
 
-@register_make_test_function()
-def make_reduce_window_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_reduce_window_tests(options: z.Options) -> None:
     """Each function and type, over strided and dilated windows of ranks 1 to 6, and one that does not fit."""
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         function = {"MULTIPLY": "MUL", "AND": "ALL", "OR": "ANY"}.get(p["function"], p["function"])
-        return z.single_operator(
-            "REDUCE_WINDOW",
-            [*_reduction_operands(p), *(z.given_operand(key, "int64", p[key], const=True) for key in _WINDOW[1:])],
-            [z.result("y", p["dtype"])],
-            lambda x, init, *_: _reduced(x, init, p),
-            z.builtin_options("ReduceWindowOptions", reduceFunction=function),
-        )
+        inputs = [*_reduction_operands(p), *(z.given_operand(key, "int64", p[key], const=True) for key in _WINDOW[1:])]
+        settings = z.builtin_options(reduceFunction=function)
+        return z.single_operator("REDUCE_WINDOW", inputs, [z.result("y", p["dtype"])], options=settings)
 
     _reduce_windows(options, "REDUCE_WINDOW", _TYPED, build_model)
 
 
-@register_make_test_function()
-def make_stablehlo_reduce_window_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_stablehlo_reduce_window_tests(options: z.Options) -> None:
     """As reduce_window, with a region for the function, and an input that is first dilated, padded and cut."""
     spreading = "base_dilations", "padding"
     both = ([2, 3], [1, 2, -1, 3])
@@ -192,22 +161,16 @@ def make_stablehlo_reduce_window_tests(options: Options) -> None:
         *_TYPED,
         {"dtype": [*_REDUCED, "bool"], "function": ["MAXIMUM"], _WINDOW: _BASELINE, spreading: [both]},
         {"dtype": ["float32"], "function": ["ADD", "MINIMUM"], _WINDOW: _BASELINE, spreading: alone},
-        {
-            "dtype": ["float32"],
-            "function": ["ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"],
-            _WINDOW: _BASELINE,
-            "region": ["builtin"],
-        },
+        {"dtype": ["float32"], "function": _ARITHMETIC, _WINDOW: _BASELINE, "region": ["builtin"]},
         {"dtype": ["int32"], "function": ["AND"], _WINDOW: _BASELINE},
     ]
 
-    def build_model(p: Parameters) -> z.DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         rank, function = len(p["shape"]), p["function"]
         steps, padding = p.get("base_dilations", [1] * rank), p.get("padding", [0, 0] * rank)
         builtin = {"MULTIPLY": "MUL", "OR": "LOGICAL_OR"}.get(function, function)
         operator = builtin if p.get("region") or function == "OR" else f"STABLEHLO_{function}"
         settings = z.builtin_options(
-            "StablehloReduceWindowOptions",
             windowDimensions=p["window"],
             windowStrides=p["strides"],
             windowDilations=p["dilations"],
@@ -215,15 +178,10 @@ def make_stablehlo_reduce_window_tests(options: Options) -> None:
             padding=padding,
             bodySubgraphIndex=scalar_body(operator, p["dtype"]),
         )
-        return z.single_operator(
-            "STABLEHLO_REDUCE_WINDOW",
-            _reduction_operands(p),
-            [z.result("y", p["dtype"])],
-            lambda x, init: _reduced(_padded(x, init, padding[::2], padding[1::2], steps), init, p),
-            settings,
-        )
+        y = z.result("y", p["dtype"])
+        return z.single_operator("STABLEHLO_REDUCE_WINDOW", _reduction_operands(p), [y], options=settings)
 
-    def litert_wrong(p: Parameters) -> str | None:
+    def litert_wrong(p: z.Parameters) -> str | None:
         return "its AND of integers is logical" if (p["dtype"], p["function"]) == ("int32", "AND") else None
 
     _reduce_windows(options, "STABLEHLO_REDUCE_WINDOW", grids, build_model, litert_wrong=litert_wrong)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
@@ -12,16 +11,6 @@ from op_tests._support.state import (
     STORED_TYPES,
     data_operand,
     scaling,
-)
-from zip_test_utils import (
-    Array,
-    DirectModel,
-    Graph,
-    Options,
-    Parameters,
-    given_tensor,
-    random_tensor,
-    register_make_test_function,
 )
 
 _ops = tf.raw_ops
@@ -36,69 +25,69 @@ def _grids(dtypes: list[tf.DType], axes: dict[Any, Any]) -> list[dict[Any, Any]]
     return [{**_LIST, **axes, **aspect} for aspect in aspects]
 
 
-def _on_list(operation: Callable[[Parameters, tf.Tensor], Graph]) -> Callable[[Parameters], Graph]:
+def _on_list(operation: Callable[[z.Parameters, tf.Tensor], z.Graph]) -> Callable[[z.Parameters], z.Graph]:
     """`operation` gets the list, and gives its own further inputs and the outputs."""
 
-    def build_graph(p: Parameters) -> Graph:
-        x = random_tensor("x", p["dtype"], [p["length"], *p["element"]], dynamic=[0] * p.get("dynamic", False))
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = z.random_tensor("x", p["dtype"], [p["length"], *p["element"]], dynamic=[0] * p.get("dynamic", False))
         inputs, outputs = operation(p, _ops.TensorListFromTensor(tensor=x, element_shape=_element_shape(p)))
         return [x, *inputs], outputs
 
     return build_graph
 
 
-def _element_shape(p: Parameters) -> tf.Tensor:
+def _element_shape(p: z.Parameters) -> tf.Tensor:
     return tf.constant(p["element"], tf.int32)
 
 
-def _stack(p: Parameters, items: tf.Tensor) -> tf.Tensor:
+def _stack(p: z.Parameters, items: tf.Tensor) -> tf.Tensor:
     return _ops.TensorListStack(input_handle=items, element_shape=_element_shape(p), element_dtype=p["dtype"])
 
 
-def _get(p: Parameters, items: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+def _get(p: z.Parameters, items: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     shape = _element_shape(p)
     return _ops.TensorListGetItem(input_handle=items, index=index, element_shape=shape, element_dtype=p["dtype"])
 
 
-def _set_item(p: Parameters, items: tf.Tensor) -> Graph:
-    index = given_tensor("index", tf.int32, p["index"], const=p["const_index"])
-    item = random_tensor("item", p["dtype"], p["element"])
+def _set_item(p: z.Parameters, items: tf.Tensor) -> z.Graph:
+    index = z.given_tensor("index", tf.int32, p["index"], const=p["const_index"])
+    item = z.random_tensor("item", p["dtype"], p["element"])
     return [index, item], [_stack(p, _ops.TensorListSetItem(input_handle=items, index=index, item=item))]
 
 
 _POSITIONS = {("index", "const_index"): [(0, False), (2, False), (3, False), (1, True)]}
 
 
-@register_make_test_function()
-def make_tensor_list_get_item_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_get_item_tests(options: z.Options) -> None:
     """The first, a middle and the last item."""
 
-    def get_item(p: Parameters, items: tf.Tensor) -> Graph:
-        index = given_tensor("index", tf.int32, p["index"], const=p["const_index"])
+    def get_item(p: z.Parameters, items: tf.Tensor) -> z.Graph:
+        index = z.given_tensor("index", tf.int32, p["index"], const=p["const_index"])
         return [index], [_get(p, items, index)]
 
     grids = _grids([tf.float32, tf.int32, tf.int64], _POSITIONS)
     z.make_zip_of_tests(options, grids, _on_list(get_item), expected_ops=["GATHER"])
 
 
-@register_make_test_function()
-def make_tensor_list_set_item_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_set_item_tests(options: z.Options) -> None:
     """Replacing an item by joining the slices around it, one of which is empty at either end."""
     z.make_zip_of_tests(options, _grids(_TYPES, _POSITIONS), _on_list(_set_item), expected_ops=["CONCATENATION"])
 
 
-@register_make_test_function()
-def make_dynamic_update_slice_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_dynamic_update_slice_tests(options: z.Options) -> None:
     """Replacing an item of a list in one operator."""
     options.enable_dynamic_update_slice = True
     z.make_zip_of_tests(options, _grids(_TYPES, _POSITIONS), _on_list(_set_item), expected_ops=["DYNAMIC_UPDATE_SLICE"])
 
 
-@register_make_test_function()
-def make_tensor_list_concat_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_concat_tests(options: z.Options) -> None:
     """Joining the items along their first axis, which moves no data."""
 
-    def concat(p: Parameters, items: tf.Tensor) -> Graph:
+    def concat(p: z.Parameters, items: tf.Tensor) -> z.Graph:
         shape, no_sizes = _element_shape(p), tf.constant([], tf.int64)
         joined = _ops.TensorListConcatV2(
             input_handle=items, element_shape=shape, leading_dims=no_sizes, element_dtype=p["dtype"]
@@ -109,8 +98,8 @@ def make_tensor_list_concat_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, _on_list(concat), expected_ops=["RESHAPE"])
 
 
-@register_make_test_function()
-def make_tensor_list_length_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_length_tests(options: z.Options) -> None:
     """A known length folds to a constant, and another is read from the shape."""
     z.make_zip_of_tests(
         options,
@@ -123,15 +112,15 @@ def make_tensor_list_length_tests(options: Options) -> None:
     )
 
 
-@register_make_test_function()
-def make_tensor_list_resize_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_resize_tests(options: z.Options) -> None:
     """Cutting a list, and extending it with zeros. A size that is fed chooses between the two at run time."""
 
-    def resize(p: Parameters, items: tf.Tensor) -> Graph:
-        size = given_tensor("size", tf.int32, p["size"], const=p["const_size"])
+    def resize(p: z.Parameters, items: tf.Tensor) -> z.Graph:
+        size = z.given_tensor("size", tf.int32, p["size"], const=p["const_size"])
         return [size], [_stack(p, _ops.TensorListResize(input_handle=items, size=size))]
 
-    def expected_ops(p: Parameters) -> list[str]:
+    def expected_ops(p: z.Parameters) -> list[str]:
         if p["const_size"] and not p.get("dynamic"):
             return ["SLICE" if p["size"] < p["length"] else "CONCATENATION"]
         return ["IF", "SLICE", "CONCATENATION"]
@@ -141,11 +130,11 @@ def make_tensor_list_resize_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, _on_list(resize), expected_ops=expected_ops)
 
 
-@register_make_test_function()
-def make_tensor_list_dynamic_shape_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_tensor_list_dynamic_shape_tests(options: z.Options) -> None:
     """A loop fills a list, whose items' shape was not declared, with running sums of another list."""
 
-    def running_sums(p: Parameters, items: tf.Tensor) -> Graph:
+    def running_sums(p: z.Parameters, items: tf.Tensor) -> z.Graph:
         length = _ops.TensorListLength(input_handle=items)
         empty = _ops.TensorListReserve(element_shape=-1, num_elements=length, element_dtype=p["dtype"])
         start = _get(p, items, 0)
@@ -160,22 +149,16 @@ def make_tensor_list_dynamic_shape_tests(options: Options) -> None:
     z.make_zip_of_tests(options, grids, _on_list(running_sums), expected_ops=["WHILE"])
 
 
-@register_make_test_function()
-def make_dynamic_update_slice_direct_tests(options: Options) -> None:
+@z.register_make_test_function()
+def make_dynamic_update_slice_direct_tests(options: z.Options) -> None:
     """Each type and rank, with starts that are clamped so that the update fits."""
 
-    def build_model(p: Parameters) -> DirectModel:
+    def build_model(p: z.Parameters) -> z.DirectModel:
         x = data_operand("x", p, dynamic=p.get("dynamic", False), const=p.get("const") == "x")
         update = data_operand("update", p, p["update"], const=p.get("const") == "update")
         start = z.given_operand("start", p.get("index_dtype", "int32"), p["start"], const=p.get("const") == "start")
-
-        def definition(x: Array, update: Array, start: Array) -> Array:
-            corner, updated = np.clip(start, 0, np.subtract(x.shape, update.shape)), x.copy()
-            updated[tuple(map(slice, corner, corner + update.shape))] = update
-            return updated
-
         y = z.result("y", p["dtype"], **scaling(p), dynamic=p.get("dynamic", False))
-        return z.single_operator("DYNAMIC_UPDATE_SLICE", [x, update, start], [y], definition)
+        return z.single_operator("DYNAMIC_UPDATE_SLICE", [x, update, start], [y])
 
     inside: dict[Any, Any] = {("shape", "update", "start"): [([3, 4, 5], [2, 2, 3], [1, 1, 1])]}
     geometry = [

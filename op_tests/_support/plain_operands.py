@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import zip_test_utils as z
 
 FLOATS = ["float16", "float32", "float64"]
@@ -12,14 +10,6 @@ INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 NUMBERS = [*FLOATS, *INTEGERS, "bool"]
 # For kernels that copy elements unread: every width, and the types that models most often hold.
 COPIED = ["float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool"]
-# On booleans, NumPy's sum and product are OR and AND, as StableHLO's are.
-FUNCTIONS: dict[str, np.ufunc] = {
-    "ADD": np.add,
-    "MULTIPLY": np.multiply,
-    "MAXIMUM": np.maximum,
-    "MINIMUM": np.minimum,
-    "AND": np.bitwise_and,
-}
 
 
 def wide_operand(
@@ -35,10 +25,10 @@ def wide_operand(
     return z.random_operand(name, dtype, shape, max(low, -reach), reach, **more)
 
 
-def scalar_body(operator: str | None, dtype: str, returned: int = 1) -> z.Body:
-    """A region of two scalars that applies the operator, or with none returns one of them."""
+def scalar_body(operator: str, dtype: str) -> z.Body:
+    """A region of two scalars that applies the operator. KEEP returns the first of them, and REPLACE the second."""
     pair = [z.result(name, dtype, []) for name in ("old", "new")]
-    if operator is None:
-        return z.Body(pair, [pair[returned]], [])
+    if operator in ("KEEP", "REPLACE"):
+        return z.Body(pair, [pair[operator == "REPLACE"]], [])
     combined = z.result("combined", dtype, [])
     return z.Body(pair, [combined], [z.Node(operator, pair, [combined])])
