@@ -126,6 +126,10 @@ class Quantization:
         rounded = round_away(real.astype(np.float64, copy=False) / scale) + zero_point
         return as_array(np.clip(rounded, *_LIMITS[dtype]).astype(np.int64), dtype)
 
+    def scales(self, rank: int) -> Any:
+        """In a shape that broadcasts against the tensor."""
+        return self._broadcast(rank)[0]
+
     def _broadcast(self, rank: int) -> tuple[Any, Any]:
         if len(self.scale) == 1:
             return self.scale[0], self.zero_point[0] if self.zero_point else 0

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from opzip.generate.bounds import derive_tolerances
 
 from opzip.archive.index import Invocation
 from opzip.archive.read import Archive
 from opzip.cases.claims import checked_claim
 from opzip.errors import UsageError
-from opzip.generate.bounds import derive_tolerances
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.tolerance.compare import Tolerance
 

@@ -1,15 +1,17 @@
 """The records of `index.json`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opzip.model.graph import Model
 from opzip.tensors import Array, Quantization
-from opzip.tolerance.compare import Tolerance
+from opzip.tolerance.compare import Limits, Tolerance
 
 FORMAT_VERSION = 1
 INDEX, MANIFEST = "index.json", "manifest.txt"
 MODEL_SUFFIX, VALUES_SUFFIX, SCRIPT_SUFFIX = ".bin", ".inputs", "_tests.txt"
+LIMITS_SUFFIX = ".limits"
 PARTIAL_SUFFIX = ".partial.zip"  # of a partial archive that would otherwise replace a whole one
 
 Confirmation = Literal["confirmed", "unconfirmed", "disputed"]
@@ -22,13 +24,15 @@ class TensorInfo:
     shape: tuple[int, ...]  # of the case's values, to which an input may have to be resized
     quantization: Quantization | None = None
     tolerance: Tolerance | None = None  # outputs only, and not in upstream's archives
+    has_limits: bool = False  # whether each element has limits of its own, which the tolerance lies around
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "TensorInfo":
         scales, tolerance = fields["quantization"], fields["tolerance"]
         quantization = scales and Quantization(tuple(scales["scale"]), tuple(scales["zero_point"]), scales["axis"])
         shape = tuple(fields["shape"])
-        return cls(fields["name"], fields["dtype"], shape, quantization, tolerance and Tolerance(**tolerance))
+        tolerance = tolerance and Tolerance(**tolerance)
+        return cls(fields["name"], fields["dtype"], shape, quantization, tolerance, fields.get("has_limits", False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +48,9 @@ class CaseInfo:
     inputs: tuple[TensorInfo, ...] = ()  # in the model's order, as are the outputs
     outputs: tuple[TensorInfo, ...] = ()
     invocations: int = 1
-    expected_from: str = "tensorflow"  # or "definition", "litert-reference", "litert-optimized"
+    expected_from: str = "tensorflow"  # or "definition", "numpy", "litert-reference", "litert-optimized"
     confirmation: Confirmation = "unconfirmed"
-    kernels: dict[str, str] = field(default_factory=dict)  # "reference" and "optimized": "agrees", or how not
+    kernels: dict[str, str] = field(default_factory=dict)  # "reference", "optimized", "numpy": "agrees", or how not
     note: str = ""
     digest: str = ""  # of the model and the inputs
 
@@ -64,6 +68,10 @@ class Invocation:
 
     inputs: list[Array]
     outputs: list[Array]
+    limits: Sequence[Limits | None] = ()  # for each output, if any has them
+
+    def limits_of(self, position: int) -> Limits | None:
+        return self.limits[position] if self.limits else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from opzip.archive import index
 from opzip.archive.folders import DiskFolder, Folder, ZipFolder, is_litter, open_folder
 from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import TensorText, parse_table
+from opzip.archive.limits import with_limits
 from opzip.archive.pieces import Piece
 from opzip.archive.values import parse_values
 from opzip.errors import UsageError
@@ -161,6 +162,9 @@ class Archive:
             found = [[array.shape for array in side] for side in (first.inputs, first.outputs)]
             if info.outputs and found != [[tensor.shape for tensor in side] for side in (info.inputs, info.outputs)]:
                 raise ValueError(f"its tensors' shapes disagree with {index.INDEX}")
+        if any(tensor.has_limits for tensor in info.outputs):
+            with self._parsing(info.stem + index.LIMITS_SUFFIX):
+                invocations = with_limits(invocations, info.outputs, self.member(info.stem + index.LIMITS_SUFFIX))
         if not info.outputs:
             inputs, outputs = index.describe_tensors(model, invocations[0])
             operators = index.operators_of(model)

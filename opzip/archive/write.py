@@ -14,6 +14,7 @@ from opzip.archive import index
 from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import CaseInfo, Confirmation, Invocation
 from opzip.archive.layouts import format_layouts, suits_upstream_reader
+from opzip.archive.limits import pack_limits
 from opzip.errors import UsageError
 
 
@@ -44,6 +45,8 @@ def pack_case(
     """
     table, script = format_layouts(info, invocations)
     members = [(index.MODEL_SUFFIX, [content]), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
+    if any(tensor.has_limits for tensor in info.outputs):
+        members.append((index.LIMITS_SUFFIX, pack_limits(invocations)))
     for kernels, results in dissent.items():
         plain_outputs = tuple(replace(tensor, quantization=None) for tensor in info.outputs)
         members.append((f".{kernels}", format_layouts(replace(info, outputs=plain_outputs), results)[0]))

@@ -11,12 +11,13 @@ from opzip.convert import private
 from opzip.convert.functions import rename_functions
 from opzip.convert.graphs import CaseGraph
 from opzip.convert.settings import Converted, ConverterFailure, Settings
-from opzip.generate.assemble import UNSET_VERSION, write_versioned
 from opzip.model.cut import Cutter
 from opzip.model.ends import with_integer_ends
-from opzip.model.graph import Model
+from opzip.model.graph import Model, Operator
 from opzip.model.read import read_model
 from opzip.model.write import write_model
+from opzip.ops.record import RECORDS
+from opzip.ops.versions import UNSET_VERSION, write_versioned
 
 # The converter treats a whole graph differently if it holds one of these.
 _V1_CONTROL_FLOW = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
@@ -63,9 +64,15 @@ def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator
         return
     cutter, inputs, outputs = Cutter(batch), iter(batch.main.inputs), iter(batch.main.outputs)
     for case in cases:
-        model = cutter.extract({key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs})
-        # A Flex op's options hold its node, under the name that it had in the batch.
-        yield None if any(op.is_custom and op.name.startswith("Flex") for op in model.operators()) else model
+        model = cutter.extract(
+            {key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs}
+        )
+        yield model if all(map(_stands_alone, model.operators())) else None
+
+
+def _stands_alone(operator: Operator) -> bool:
+    """A Flex op's options hold its node, under its name in the batch. A builtin needs its record, for its version."""
+    return not operator.name.startswith("Flex") if operator.is_custom else (operator.name, False) in RECORDS
 
 
 def batch_key(settings: Settings) -> Settings:
@@ -93,7 +100,7 @@ def finish(model: Model, case: CaseGraph, settings: Settings) -> Converted:
     inputs = dict(zip(case.inputs, quantized.main.inputs, strict=True))
     result = Cutter(quantized).extract(inputs, dict(zip(case.outputs, quantized.main.outputs, strict=True)))
     result.share_versions()
-    return Converted(write_model(result), result, (content, model))
+    return Converted(write_model(result), result)
 
 
 @functools.cache

@@ -22,12 +22,11 @@ from opzip.model.write import write_model
 from opzip.tensors import Array
 
 # A set's own converter hook stands between `convert_plain` and `convert_saved_model`, and passes on only its arguments.
-_current: contextvars.ContextVar[tuple[CaseGraph, list[bytes]]] = contextvars.ContextVar("case")
+_current: contextvars.ContextVar[CaseGraph] = contextvars.ContextVar("case")
 
 
 def convert_plain(case: CaseGraph, declaration: Declaration, parameters: Parameters) -> Converted:
-    float_models: list[bytes] = []
-    token = _current.set((case, float_models))
+    token = _current.set(case)
     try:
         with tempfile.TemporaryDirectory() as folder:
             with case.session.graph.as_default():
@@ -45,8 +44,7 @@ def convert_plain(case: CaseGraph, declaration: Declaration, parameters: Paramet
         case.session.close()
     if content is None:
         raise ConverterFailure(log)
-    float_model = _canonical(float_models[-1], case) if float_models else None
-    return Converted(*_canonical(bytes(content), case), float_model)
+    return Converted(*_canonical(bytes(content), case))
 
 
 def convert_saved_model(
@@ -58,7 +56,8 @@ def convert_saved_model(
     test_params: Any = None,
 ) -> tuple[bytes | None, str]:
     """The default `options.tflite_convert_function`: the model, or None and why."""
-    case, float_models = _current.get()
+    case = _current.get()
+    float_models: list[bytes] = []
 
     def calibration() -> Iterator[list[Array]]:
         keys = list(case.inputs)

@@ -1,10 +1,7 @@
 """Every use of TensorFlow's private APIs. They are looked up on first use, and `canary` finds out if they changed."""
 
-import contextlib
-import ctypes
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +9,6 @@ import tensorflow as tf
 from opzip.tensors import Array
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
-_UPDATE_OP_VERSION = "_ZN6tflite15UpdateOpVersionEPh"  # tflite::UpdateOpVersion(unsigned char*)
 
 
 @functools.cache
@@ -78,23 +74,6 @@ def quantize(content: bytes, samples: Callable[[], Iterator[list[Array]]], activ
         return bytes(_module("lite.python.convert").mlir_quantize(calibrator.calibrate(samples)))
     bias = tf.int32 if activations == tf.int8 else tf.int64
     return bytes(calibrator.calibrate_and_quantize(samples, tf.float32, tf.float32, False, activations, bias))
-
-
-def with_operator_versions(content: bytes) -> bytes:
-    """Raises each operator's version to what its types and options need, by the converter's own rules."""
-    buffer = ctypes.create_string_buffer(content, len(content))
-    _update_op_version()(buffer)
-    return buffer.raw
-
-
-@functools.cache
-def _update_op_version() -> Any:
-    for library in sorted(Path(tf.__file__).parent.glob("libtensorflow_cc*")):
-        with contextlib.suppress(AttributeError, OSError):
-            function = ctypes.CDLL(str(library))[_UPDATE_OP_VERSION]
-            function.restype = None
-            return function
-    raise RuntimeError("this build of TensorFlow does not export its rules for operator versions")
 
 
 class Kernels:

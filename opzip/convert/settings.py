@@ -26,7 +26,6 @@ class ConverterFailure(Exception):
 class Converted:
     content: bytes
     model: Model
-    float_model: tuple[bytes, Model] | None = None  # what a calibrated model was made from
 
 
 @dataclass(frozen=True)

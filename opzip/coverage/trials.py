@@ -104,8 +104,9 @@ def _judge(case: Case, content: bytes, kernels: Kernels) -> str:
         loaded = LoadedModel(content, case.model.main, kernels)
         for invocation in case.invocations:
             results = zip(case.info.outputs, invocation.outputs, loaded.invoke(invocation.inputs), strict=True)
-            for output, expected, actual in results:
-                if mismatch := compare(expected, actual, tolerance_for("stored", case.info.label, output, expected)):
+            for position, (output, expected, actual) in enumerate(results):
+                tolerance = tolerance_for("stored", case.info.label, output, expected, invocation.limits_of(position))
+                if mismatch := compare(expected, actual, tolerance):
                     return WRONG_SHAPE if mismatch.index is None else WRONG_VALUES
     except (RuntimeError, ValueError, MemoryError):
         return REFUSAL

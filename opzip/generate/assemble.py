@@ -7,13 +7,11 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
-from opzip.convert import private
 from opzip.errors import UsageError, did_you_mean
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
-from opzip.model.read import read_versions
-from opzip.model.write import write_model
 from opzip.ops.table import record_of
+from opzip.ops.versions import UNSET_VERSION
 from opzip.tensors import Array, Quantization, as_array, to_raw
 
 _ENUMS = (
@@ -28,20 +26,6 @@ _ENUMS = (
     schema.ReduceWindowFunction,
 )
 _ENUM_VALUES = {**TYPE_CODES, **{name: value for enum in _ENUMS for value, name in enum_names(enum).items()}}
-UNSET_VERSION = 0
-
-
-def write_versioned(model: Model) -> bytes:
-    """Serializes it, first giving each operator of UNSET_VERSION the one that the converter's rules ask for."""
-    unset = [operator for operator in model.operators() if operator.version == UNSET_VERSION]
-    model.share_versions()
-    content = write_model(model)
-    if unset:
-        content = private.with_operator_versions(content)
-        versions = read_versions(content)
-        for operator in unset:
-            operator.version = versions[operator.name]
-    return content
 
 
 def model_inputs(direct: DirectModel) -> list[Operand]:

@@ -1,6 +1,5 @@
 """Takes one grid point from its parameters to the bytes that go into the zip."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +7,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from opzip.archive.index import CaseInfo, Invocation, describe_tensors, operators_of, presumed_under_test
-from opzip.archive.write import PackedCase, pack_case
+from opzip.archive.index import CaseInfo, Invocation, operators_of
 from opzip.cases.claims import Claims
 from opzip.cases.data import seed_streams
 from opzip.cases.declaration import Declaration
@@ -21,17 +19,16 @@ from opzip.convert.graphs import CaseGraph, build_case_graph
 from opzip.convert.plain import convert_plain, convert_saved_model
 from opzip.convert.settings import Converted, Settings
 from opzip.errors import UsageError
-from opzip.generate.bounds import derive_tolerances
-from opzip.generate.confirm import Bench, Verdict, disagreement, judge, judge_quantized, outputs_of
-from opzip.generate.crosscheck import is_quantized
-from opzip.generate.direct import DirectCase, build_direct, judge_direct
+from opzip.generate.confirm import NUMPY, Bench, Expectation, confirm, disagreement, outputs_of
+from opzip.generate.direct import DirectCase, build_direct
 from opzip.generate.flaws import flaws_of_data, missing_claims
+from opzip.generate.inputs import fit_inputs
 from opzip.generate.job import Job, Outcome, Point
+from opzip.generate.packing import pack
 from opzip.generate.vacuous import why_vacuous
 from opzip.model.graph import Model
 from opzip.runtimes.user_code import resolve_registerer
-from opzip.tensors import as_array, to_raw, type_name
-from opzip.tolerance.modes import upstream_tolerance
+from opzip.tensors import as_array, type_name
 from opzip.versions import cpu_kind
 
 _HIGH_RANK = 5
@@ -100,15 +97,17 @@ class Draft:
             resolve_registerer(item, ".") if isinstance(item, str) else item for item in declaration.op_registerers
         ]
         bench = Bench(converted.content, converted.model, claims, registerers)
-        verdicts = {group[0]: self._judge(bench, converted, group) for group in _by_shape(source.samples)}
-        for verdict in verdicts.values() if claims.tolerance is None else ():
-            if message := why_vacuous(bench.model, verdict.invocations, verdict.tolerances):
-                may_redraw = self._job.strict and not any(missing_claims(verdict, claims))
+        expectations = {group[0]: self._confirm(bench, group) for group in _by_shape(source.samples)}
+        for expected in expectations.values() if claims.tolerance is None else ():
+            if message := why_vacuous(bench.model, expected.invocations, expected.tolerances):
+                may_redraw = self._job.strict and not any(missing_claims(expected, claims))
                 return Outcome("error", message, self.log, poor_data=may_redraw)
-        checked = verdicts.values() if self._job.strict else ()
-        missing = [flaw for verdict in checked for flaw in missing_claims(verdict, claims)]
-        poor = [flaw for verdict in checked for flaw in flaws_of_data(verdict, claims)]
-        cases = [self._pack(bench, verdict, first) for first, verdict in verdicts.items()]
+        checked = expectations.values() if self._job.strict else ()
+        missing = [flaw for expected in checked for flaw in missing_claims(expected, claims)]
+        poor = [flaw for expected in checked for flaw in flaws_of_data(expected, claims)]
+        cases = [
+            pack(self._named(first), bench, expected, self._graph_text) for first, expected in expectations.items()
+        ]
         read = frozenset(self._described) - unread
         return Outcome(
             "written", "", self.log, cases, missing + poor, bool(poor) and not missing, unread, read, route, cpu_kind()
@@ -118,60 +117,37 @@ class Draft:
         known = self._declaration.options.known_bugs.items()
         return next((str(reason) for pattern, reason in known if re.search(pattern, self.point.label)), None)
 
-    def _judge(self, bench: Bench, converted: Converted, group: list[int]) -> Verdict:
+    def _confirm(self, bench: Bench, group: list[int]) -> Expectation:
         samples = [self.source.samples[position] for position in group]
+        feeds, outputs = [sample.inputs for sample in samples], [sample.outputs for sample in samples]
         if isinstance(self.source, DirectCase):
-            return judge_direct(bench, samples, [self.source.reals[position] for position in group])
-        if is_quantized(bench.model):
-            return judge_quantized(bench, converted, samples)
-        return judge(bench, samples, "tensorflow", defined=self._agrees_with_definition(bench, samples))
+            is_defined = self.source.has_definition
+            return confirm(bench, feeds, ("definition" if is_defined else NUMPY, outputs), is_defined=is_defined)
+        if any(tensor.quantization for graph in bench.model.subgraphs for tensor in graph.tensors):
+            return confirm(bench, [fit_inputs(bench.model.main, inputs) for inputs in feeds])
+        defined = self._by_definition(bench, samples)
+        expectation = confirm(bench, feeds, ("tensorflow", outputs), is_defined=bool(defined))
+        if defined and (message := disagreement(samples, defined, expectation.tolerances)):
+            raise UsageError(f"The definition does not give TensorFlow's result: {message}")
+        return expectation
 
-    def _agrees_with_definition(self, bench: Bench, samples: Sequence[Invocation]) -> bool:
+    def _by_definition(self, bench: Bench, samples: Sequence[Invocation]) -> list[Invocation]:
         if (definition := self._declaration.definition) is None:
-            return False
+            return []
         encoded = next((op.custom_options for op in bench.model.operators() if op.custom_options), None)
         custom_options: Any = flexbuffers.Loads(encoded) if encoded else {}
         defined = []
         for sample in samples:
             results = definition(self._parameters, [array.copy() for array in sample.inputs], custom_options)
             if results is None:  # it defines other grid points only
-                return False
+                return []
             outputs = zip(outputs_of(results, len(sample.outputs)), sample.outputs, strict=True)
             defined.append(Invocation(sample.inputs, [as_array(new, type_name(old.dtype)) for new, old in outputs]))
-        if message := disagreement(samples, defined, derive_tolerances(bench.model, samples, bench.claims.tolerance)):
-            raise UsageError(f"The definition does not give TensorFlow's result: {message}")
-        return True
+        return defined
 
-    def _pack(self, bench: Bench, verdict: Verdict, first_sample: int) -> PackedCase:
-        inputs, outputs = describe_tensors(bench.model, verdict.invocations[0])
-        operators = operators_of(bench.model)
-        suffix = f",sample={first_sample + 1}" if first_sample else ""
-        digest = hashlib.sha256(bench.content)
-        for invocation in verdict.invocations:
-            for array in invocation.inputs:
-                digest.update(repr(array.shape).encode() + to_raw(array))
-        info = CaseInfo(
-            self.point.label + suffix,
-            self.point.stem + suffix,
-            self.point.set_name,
-            self._described,
-            operators,
-            tuple(dict.fromkeys(bench.claims.expected_ops or presumed_under_test(operators))),
-            inputs,
-            tuple(
-                replace(tensor, tolerance=tolerance)
-                for tensor, tolerance in zip(outputs, verdict.tolerances, strict=True)
-            ),
-            len(verdict.invocations),
-            verdict.expected_from,
-            verdict.confirmation,
-            verdict.kernels,
-            verdict.note,
-            digest.hexdigest()[:32],
-        )
-        upstream = [upstream_tolerance(info.label, tensor) for tensor in outputs]
-        passes_upstream = not any(disagreement(verdict.invocations, right, upstream) for right in verdict.agreeing)
-        return pack_case(info, bench.content, verdict.invocations, verdict.dissent, self._graph_text, passes_upstream)
+    def _named(self, first_sample: int) -> CaseInfo:
+        point, suffix = self.point, f",sample={first_sample + 1}" if first_sample else ""
+        return CaseInfo(point.label + suffix, point.stem + suffix, point.set_name, self._described)
 
 
 def _by_shape(samples: Sequence[Invocation]) -> list[list[int]]:

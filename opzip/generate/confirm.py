@@ -1,41 +1,38 @@
-"""Decides a case's expected values, and whether LiteRT's kernels bear them out."""
+"""Decides a case's expected values, and whether the reference interpreter and LiteRT's kernels bear them out."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opzip.archive.index import Confirmation, Invocation
 from opzip.cases.claims import Claims
-from opzip.convert.settings import Converted
-from opzip.generate import crosscheck
-from opzip.generate.bounds import derive_tolerances
+from opzip.errors import UsageError
 from opzip.model.graph import Model
+from opzip.ops.spread import Unbounded
+from opzip.ops.table import NoRecord
+from opzip.reference.bounds import Assessment, assess, rounded_up
+from opzip.reference.interpreter import INVALID_OPERANDS
+from opzip.reference.ranges import magnitude
 from opzip.runtimes.loaded_model import Kernels, LoadedModel, lacks_kernel
-from opzip.tensors import Array
-from opzip.tolerance.compare import Tolerance, compare
+from opzip.tensors import INEXACT, Array, type_name
+from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, compare
 
-AGREES = "agrees"
+AGREES, NUMPY = "agrees", "numpy"
 _KERNELS: tuple[Kernels, ...] = ("reference", "optimized")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Expectation:
     invocations: Sequence[Invocation]
     tolerances: Sequence[Tolerance]
     expected_from: str
-    confirmation: Confirmation
-    kernels: dict[str, str]
+    confirmation: Confirmation = "confirmed"
+    opinions: dict[str, str] = field(default_factory=dict)  # for each kind of kernels and NUMPY: AGREES, or how not
     note: str = ""
     dissent: dict[str, Sequence[Invocation]] = field(default_factory=dict)
-    agreeing: Sequence[Sequence[Invocation]] = ()  # the results of the kernels that are within the tolerances
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One family of kernels on one case: its results, or why it has none."""
-
-    results: list[Invocation] | None
-    failure: str | None = None
+    agreeing: Sequence[Sequence[Invocation]] = ()  # the results of LiteRT's kernels that pass
+    unspecified: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,126 +41,60 @@ class Bench:
 
     content: bytes
     model: Model
-    claims: Claims
+    claims: Claims = field(default_factory=Claims)
     registerers: Sequence[Any] = ()
 
-    def run(
-        self,
-        kernels: Kernels,
-        samples: Sequence[Invocation],
-        inspect: Callable[[LoadedModel], str | None] | None = None,
-    ) -> Trial:
-        """`inspect` sees every tensor after each invocation, and may object."""
+    def run(self, kernels: Kernels, feeds: Sequence[list[Array]]) -> list[Invocation] | str:
+        """The results, or why there are none."""
         if kernels in self.claims.litert_crashes:
-            return Trial(None, "crashes")
-        results, objection = [], None
+            return "crashes"
         try:
-            loaded = LoadedModel(
-                self.content, self.model.main, kernels, registerers=self.registerers, keep_intermediates=bool(inspect)
-            )
-            for sample in samples:
-                results.append(Invocation(sample.inputs, loaded.invoke(sample.inputs)))
-                objection = objection or (inspect(loaded) if inspect else None)
+            loaded = LoadedModel(self.content, self.model.main, kernels, registerers=self.registerers)
+            return [Invocation(inputs, loaded.invoke(inputs)) for inputs in feeds]
         except (RuntimeError, ValueError) as error:
-            return Trial(None, f"fails: {' '.join(str(error).split())}")
-        return Trial(results, objection)
+            return f"fails: {' '.join(str(error).split())}"
 
 
 def disagreement(expected: Sequence[Invocation], actual: Sequence[Invocation], tolerances: Sequence[Any]) -> str | None:
+    """An output's limits, if it has any, take the place of its tolerance."""
     for wanted, got in zip(expected, actual, strict=True):
-        for position, arrays in enumerate(zip(wanted.outputs, got.outputs, tolerances, strict=True)):
-            if mismatch := compare(*arrays):
+        for position, (*arrays, tolerance) in enumerate(zip(wanted.outputs, got.outputs, tolerances, strict=True)):
+            if mismatch := compare(arrays[0], arrays[1], wanted.limits_of(position) or tolerance):
                 return f"output {position}: {mismatch.message}"
     return None
 
 
-def judge(
+def confirm(
     bench: Bench,
-    expected: Sequence[Invocation],
-    source: str,
+    feeds: Sequence[list[Array]],
+    given: tuple[str, Sequence[list[Array]]] | None = None,
     *,
-    defined: bool,
-    trials: dict[Kernels, Trial] | None = None,
-) -> Verdict:
-    """Holds LiteRT's kernels to `expected`. `defined` says that a definition, independent of them, vouches for it."""
-    claims = bench.claims
-    tolerances = derive_tolerances(bench.model, expected, claims.tolerance)
-    trials = {name: (trials or {}).get(name) or bench.run(name, expected) for name in _KERNELS}
-    kernels: dict[str, str] = {
-        name: trial.failure or disagreement(expected, trial.results or [], tolerances) or AGREES
-        for name, trial in trials.items()
-    }
-    agreeing = [trial.results or [] for name, trial in trials.items() if kernels[name] == AGREES]
-    verdict = Verdict(expected, tolerances, source, "confirmed", kernels, agreeing=agreeing)
-    if AGREES in kernels.values():
-        differing = [f"LiteRT's {name} kernel: {text}" for name, text in kernels.items() if text != AGREES]
-        return replace(verdict, note=f"{claims.litert_wrong or ''} {differing[0]}".strip()) if differing else verdict
-    if all(trial.results is None for trial in trials.values()) and (
-        claims.unrunnable or lacks_kernel(kernels["optimized"])
-    ):
-        note = claims.unrunnable or "LiteRT has no kernel for it."
-        agreed = " A NumPy definition agrees with TensorFlow." if defined and source == "tensorflow" else ""
-        return replace(verdict, confirmation="unconfirmed", note=note + agreed)
-    if claims.litert_wrong and defined:
-        return replace(verdict, confirmation="unconfirmed", note=f"LiteRT is wrong: {claims.litert_wrong}")
-    note = claims.disputed or "; ".join(f"{name}: {text}" for name, text in kernels.items())
-    if claims.litert_wrong:
-        note += ". litert_wrong needs a definition to show it"
-    dissent: dict[str, Sequence[Invocation]] = {name: trial.results for name, trial in trials.items() if trial.results}
-    return replace(verdict, confirmation="disputed", note=note, dissent=dissent)
+    is_defined: bool = False,
+) -> Expectation:
+    """`given` names a source and holds its outputs. Without it they are the reference interpreter's.
 
-
-def judge_quantized(bench: Bench, converted: Converted, in_float: Sequence[Invocation]) -> Verdict:
-    """A converted, quantized model should compute what its reference kernels do, if each passes the cross-check."""
-    model = bench.model
-    samples = [Invocation(crosscheck.fit_inputs(model.main, sample.inputs), sample.outputs) for sample in in_float]
-
-    def inspect(loaded: LoadedModel) -> str | None:
-        return crosscheck.first_mismatch(model, loaded.read, bench.claims.tolerance)
-
+    `is_defined` says that a set's own definition vouches for them.
+    """
+    results = {kernels: bench.run(kernels, feeds) for kernels in _KERNELS}
     try:
-        trials: dict[Kernels, Trial] = {"reference": bench.run("reference", samples, inspect)}
-        if trials["reference"].failure:
-            trials["optimized"] = bench.run("optimized", samples, inspect)
-        right = next((name for name, trial in trials.items() if not trial.failure), None)
-        if right:
-            verdict = judge(bench, trials[right].results or [], f"litert-{right}", defined=True, trials=trials)
-        else:
-            defined = [Invocation(sample.inputs, crosscheck.by_definition(model, sample.inputs)) for sample in samples]
-            verdict = judge(bench, defined, "definition", defined=True, trials=trials)
-    except crosscheck.CannotCheck as operator:
-        return _vouched_for_by_litert_alone(bench, samples, str(operator))
-    if doubt := _float_doubt(bench, converted, in_float, verdict):
-        note = bench.claims.disputed or f"LiteRT's float kernels, which checked it, differ from TensorFlow: {doubt}"
-        return replace(verdict, confirmation="disputed", note=note)
-    return verdict
-
-
-def _float_doubt(bench: Bench, converted: Converted, in_float: Sequence[Invocation], verdict: Verdict) -> str | None:
-    """The cross-check rests on LiteRT's float kernels, so they in turn are held to TensorFlow's result."""
-    if converted.float_model:
-        unquantized = Bench(*converted.float_model, Claims(), bench.registerers)
-        trial = unquantized.run("reference", in_float)
-        return trial.failure or disagreement(
-            in_float, trial.results or [], derive_tolerances(unquantized.model, in_float)
-        )
-    main = bench.model.main
-    if any(main.tensors[index].quantization and main.tensors[index].data is None for index in range(len(main.tensors))):
-        return None  # quantization-aware: TensorFlow's result is itself rounded at every step
-    # Dynamic range: the weights are rounded to 8 bits, which costs as much again as rounding the inputs.
-    weights = [tensor.quantization for tensor in main.tensors if tensor.quantization]
-    slack = max(max(quantization.scale) for quantization in weights)
-    widened = [replace(tolerance, absolute=2 * tolerance.absolute + slack) for tolerance in verdict.tolerances]
-    return disagreement(in_float, verdict.invocations, widened) if len(weights) == 1 else None
-
-
-def _vouched_for_by_litert_alone(bench: Bench, samples: Sequence[Invocation], operator: str) -> Verdict:
-    trial = bench.run("reference", samples)
-    if trial.results is None:
-        raise ValueError(f"Nothing gives this quantized model's result: LiteRT {trial.failure}")
-    verdict = judge(bench, trial.results, "litert-reference", defined=False, trials={"reference": trial})
-    note = f"Only LiteRT vouches for it: {operator} cannot be checked against a float operation."
-    return replace(verdict, confirmation="unconfirmed", note=note)
+        assessment = assess(bench.model, feeds, bench.claims.tolerance)
+    except Unbounded as error:
+        raise UsageError(f"No tolerance can be derived: {error}. Change the data, or declare a tolerance.") from None
+    except (NoRecord, NotImplementedError, *INVALID_OPERANDS) as error:
+        expectation = _without_reference(bench, feeds, given, results, error)
+    else:
+        expectation = _with_reference(feeds, given, assessment)
+    opinions = {
+        name: result if isinstance(result, str) else _opinion(expectation, result) for name, result in results.items()
+    }
+    agreeing = {
+        name: result for name, result in results.items() if opinions[name] == AGREES and isinstance(result, list)
+    }
+    is_defined |= expectation.opinions[NUMPY] == AGREES
+    expectation = replace(expectation, opinions=opinions | expectation.opinions, agreeing=list(agreeing.values()))
+    if agreeing and expectation.expected_from != "tensorflow" and _has_integer_kernels(bench.model, given):
+        expectation = _with_values_of(expectation, *next(iter(agreeing.items())))
+    return _ruled(expectation, bench.claims, results, is_defined)
 
 
 def outputs_of(results: Any, count: int) -> list[Array]:
@@ -172,3 +103,100 @@ def outputs_of(results: Any, count: int) -> list[Array]:
     if len(outputs) != count:
         raise ValueError(f"the definition gave {len(outputs)} results for {count} outputs")
     return outputs
+
+
+def _opinion(expectation: Expectation, results: Sequence[Invocation]) -> str:
+    return disagreement(expectation.invocations, results, expectation.tolerances) or AGREES
+
+
+def _has_integer_kernels(model: Model, given: object) -> bool:
+    """Then the expected values are a real kernel's, so that a port of that kernel can be held to them exactly."""
+    main = model.main
+    return any(tensor.quantization for tensor in ([main.tensors[i] for i in main.outputs] if given else main.tensors))
+
+
+def _with_reference(
+    feeds: Sequence[list[Array]], given: tuple[str, Sequence[list[Array]]] | None, assessment: Assessment
+) -> Expectation:
+    source, outputs = given or (NUMPY, assessment.outputs)
+    bare = list(map(Invocation, feeds, outputs))
+    expectation = Expectation(bare, assessment.tolerances, source, unspecified=assessment.unspecified)
+    reference = list(map(Invocation, feeds, assessment.outputs, assessment.limits))
+    opinion = _opinion(expectation, reference) if given else AGREES
+    invocations = list(map(_moved, reference, outputs)) if opinion == AGREES else bare
+    return replace(expectation, invocations=invocations, opinions={NUMPY: opinion})
+
+
+def _with_values_of(expectation: Expectation, kernels: str, results: Sequence[Invocation]) -> Expectation:
+    invocations = [_moved(old, new.outputs) for old, new in zip(expectation.invocations, results, strict=True)]
+    return replace(expectation, invocations=invocations, expected_from=f"litert-{kernels}")
+
+
+def _moved(invocation: Invocation, outputs: list[Array]) -> Invocation:
+    """With other expected values, and the same limits."""
+    trios = zip(invocation.limits, invocation.outputs, outputs, strict=False)
+    limits: list[Limits | None] = [limits and limits.around(old, new) for limits, old, new in trios]
+    return Invocation(invocation.inputs, outputs, limits if any(limits) else ())
+
+
+def _without_reference(
+    bench: Bench,
+    feeds: Sequence[list[Array]],
+    given: tuple[str, Sequence[list[Array]]] | None,
+    results: dict[Kernels, list[Invocation] | str],
+    error: Exception,
+) -> Expectation:
+    cause = str(error).rstrip(".") or type(error).__name__
+    if given:
+        source, invocations = given[0], list(map(Invocation, feeds, given[1]))
+    elif isinstance(alone := results["reference"], list):
+        source, invocations = "litert-reference", alone
+    else:
+        raise UsageError(f"Nothing gives this model's result: {cause}, and LiteRT {alone}")
+    tolerances = []
+    for position, index in enumerate(bench.model.main.outputs):
+        tensor = bench.model.main.tensors[index]
+        if tensor.dtype not in INEXACT and not tensor.quantization:
+            tolerances.append(EXACT)
+        elif bench.claims.tolerance:
+            tolerances.append(bench.claims.tolerance)
+        elif tensor.dtype in INEXACT and isinstance(error, NoRecord) and error.is_tensorflows:
+            tolerances.append(_of_tensorflows_kernel(invocations, position))
+        else:
+            raise UsageError(f"No tolerance can be derived: {cause}. Declare one, as in tolerance=Tolerance(ulps=4).")
+    said = "has no record" if isinstance(error, NoRecord) else "fails"
+    return Expectation(invocations, tolerances, source, opinions={NUMPY: f"{said}: {cause}"})
+
+
+def _of_tensorflows_kernel(invocations: Sequence[Invocation], position: int) -> Tolerance:
+    """A Flex op runs the kernel that gave the expected values, but its order of summing follows the processor."""
+    arrays = [array for call in invocations for array in (*call.inputs, call.outputs[position])]
+    size = max(magnitude(array) for array in arrays if type_name(array.dtype) in INEXACT)
+    depth = max((side for array in arrays for side in array.shape), default=1)
+    epsilon = EPSILON[type_name(invocations[0].outputs[position].dtype)]
+    absolute = rounded_up(2 * (math.sqrt(depth) + depth) * size * epsilon)
+    return Tolerance(16, absolute, reason="a Flex op is taken for a sum along the longest axis")
+
+
+def _ruled(
+    expectation: Expectation, claims: Claims, results: dict[Kernels, list[Invocation] | str], is_defined: bool
+) -> Expectation:
+    opinions = expectation.opinions
+    if expectation.agreeing and not is_defined and expectation.expected_from.startswith("litert"):
+        note = f"Only LiteRT vouches for it: the reference interpreter {opinions[NUMPY]}."
+        return replace(expectation, confirmation="unconfirmed", note=note)
+    if expectation.agreeing:
+        differing = [f"LiteRT's {name} kernel: {opinions[name]}" for name in _KERNELS if opinions[name] != AGREES]
+        if differing:
+            return replace(expectation, note=f"{claims.litert_wrong or ''} {differing[0]}".strip())
+        return expectation if opinions[NUMPY] == AGREES else replace(expectation, note=f"numpy: {opinions[NUMPY]}")
+    dissent: dict[str, Sequence[Invocation]] = {name: ran for name, ran in results.items() if isinstance(ran, list)}
+    was_contradicted = opinions[NUMPY].startswith("output ")
+    if not dissent and not was_contradicted and (claims.unrunnable or lacks_kernel(opinions["optimized"])):
+        note = claims.unrunnable or "LiteRT has no kernel for it."
+        agreed = " NumPy agrees with TensorFlow." if is_defined and expectation.expected_from == "tensorflow" else ""
+        return replace(expectation, confirmation="unconfirmed", note=note + agreed)
+    if claims.litert_wrong and is_defined and not was_contradicted:
+        return replace(expectation, confirmation="unconfirmed", note=f"LiteRT is wrong: {claims.litert_wrong}")
+    note = claims.disputed or "; ".join(f"{name}: {text}" for name, text in opinions.items())
+    return replace(expectation, confirmation="disputed", note=note, dissent=dissent)

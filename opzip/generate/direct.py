@@ -1,7 +1,6 @@
-"""The direct route: a model built from its description, with expected values from NumPy and LiteRT."""
+"""The direct route: a model built from its description, with expected values from NumPy."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,23 @@ import numpy as np
 from opzip.archive.index import Invocation
 from opzip.cases.direct import DirectModel, Fit, Operand
 from opzip.errors import UsageError
-from opzip.generate.assemble import build_model, give_shape, model_inputs, write_versioned
-from opzip.generate.bounds import derive_tolerances
-from opzip.generate.confirm import Bench, Trial, Verdict, judge, outputs_of
-from opzip.generate.crosscheck import steps_mismatch
+from opzip.generate.assemble import build_model, give_shape, model_inputs
+from opzip.generate.confirm import outputs_of
 from opzip.model.graph import Model, Tensor
 from opzip.ops.call import Raw
 from opzip.ops.table import NoRecord
+from opzip.ops.versions import write_versioned
 from opzip.reference.interpreter import Interpreter, Step, stored_form
 from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, integer_limits, to_raw
-from opzip.tolerance.compare import compare, widen
+from opzip.tolerance.compare import widen
 
 
 @dataclass(frozen=True)
 class DirectCase:
     content: bytes
     model: Model
-    samples: list[Invocation]  # with the definition's results, rounded to the outputs' types
-    reals: list[list[Array]]  # the same, before rounding
+    samples: list[Invocation]  # with the results rounded to the outputs' types
+    has_definition: bool
 
 
 def build_direct(direct: DirectModel, samples: int) -> DirectCase:
@@ -52,13 +50,13 @@ def build_direct(direct: DirectModel, samples: int) -> DirectCase:
             first = np.stack([result[position] for result in results[: direct.invocations]])
             tensor.dtype, tensor.quantization = operand.dtype, _fit(operand, first, operand.quantization)
     rounded = [list(map(_rounded, outputs, result)) for result in results]
-    shapes |= {id(tensor): raw.shape for tensor, (raw, _) in zip(outputs, rounded[0], strict=True)}
+    shapes |= {id(tensor): raw.shape for tensor, raw in zip(outputs, rounded[0], strict=True)}
     for operand, tensor in shapeless:
         if id(tensor) not in shapes:
             raise UsageError(f"The operand {operand.name} needs a shape.")
         give_shape(tensor, operand, shapes[id(tensor)])
-    invocations = [Invocation(values, [raw for raw, _ in pairs]) for values, pairs in zip(fed, rounded, strict=True)]
-    return DirectCase(write_versioned(model), model, invocations, [[real for _, real in pairs] for pairs in rounded])
+    invocations = list(map(Invocation, fed, rounded))
+    return DirectCase(write_versioned(model), model, invocations, bool(direct.definition))
 
 
 def _by_definition(direct: DirectModel, constants: dict[Operand, Array], fed: list[list[Array]]) -> list[list[Any]]:
@@ -106,28 +104,6 @@ def _by_records(
         raise UsageError(f"{error} Give the model a definition.") from None
 
 
-def judge_direct(bench: Bench, samples: Sequence[Invocation], reals: Sequence[Sequence[Array]]) -> Verdict:
-    """Quantized outputs are the reference kernels' exact integers, if those are close enough to the definition."""
-    main = bench.model.main
-    outputs = [main.tensors[index] for index in main.outputs]
-    if not any(tensor.quantization for tensor in outputs):
-        return judge(bench, samples, "definition", defined=True)
-    tolerances = derive_tolerances(bench.model, samples, bench.claims.tolerance)
-    trial = bench.run("reference", samples)
-    for result, sample, unrounded in zip(trial.results or (), samples, reals, strict=False):
-        for position, (tensor, actual) in enumerate(zip(outputs, result.outputs, strict=True)):
-            if tensor.quantization and tolerances[position].steps:
-                message = steps_mismatch(tensor, unrounded[position], actual, tolerances[position].steps)
-            else:
-                mismatch = compare(sample.outputs[position], actual, tolerances[position])
-                message = mismatch.message if mismatch else None
-            if message and not trial.failure:
-                trial = replace(trial, failure=f"output {position}: {message}")
-    if trial.failure or trial.results is None:
-        return judge(bench, samples, "definition", defined=True, trials={"reference": trial})
-    return judge(bench, trial.results, "litert-reference", defined=True, trials={"reference": Trial(trial.results)})
-
-
 def _draw(operand: Operand) -> Array:
     assert operand.draw is not None
     return as_array(operand.draw(), operand.dtype)
@@ -141,15 +117,11 @@ def _real(operand: Operand, values: Array) -> Array:
     return np.array(widen(values) if operand.dtype in INEXACT else values)  # a copy, which the definition may change
 
 
-def _rounded(tensor: Tensor, result: Any) -> tuple[Array, Array]:
-    """The raw values, and the real ones that they stand for."""
+def _rounded(tensor: Tensor, result: Any) -> Array:
     if not isinstance(result, Raw) and tensor.quantization and tensor.dtype in INTEGERS and np.isnan(result).any():
         raise UsageError(f"The quantized output {tensor.name} would be NaN.")
     with np.errstate(over="ignore"):
-        raw = stored_form(tensor, result)
-    if isinstance(result, Raw):
-        return raw, tensor.quantization.dequantize(raw) if tensor.quantization else raw
-    return raw, result
+        return stored_form(tensor, result)
 
 
 def _fit(operand: Operand, real: Array, fit: Fit) -> Quantization:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opzip.cases.claims import Claims
-from opzip.generate.confirm import Verdict
+from opzip.generate.confirm import AGREES, NUMPY, Expectation
 from opzip.tensors import Array
 from opzip.tolerance.compare import Tolerance
 
@@ -13,20 +13,23 @@ from opzip.tolerance.compare import Tolerance
 _WIDEST_RELATIVE, _WIDEST_ABSOLUTE = 1e-4, 1e-6
 
 
-def missing_claims(verdict: Verdict, claims: Claims) -> Iterator[str]:
+def missing_claims(expectation: Expectation, claims: Claims) -> Iterator[str]:
     if claims.expected_ops is None:
         yield "the set does not state its expected_ops"
-    if verdict.confirmation == "disputed" and not claims.disputed:
-        yield f"disputed, and the set gives no reason: {verdict.note}"
+    if expectation.confirmation == "disputed" and not claims.disputed:
+        yield f"disputed, and the set gives no reason: {expectation.note}"
+    elif (opinion := expectation.opinions[NUMPY]) != AGREES and not (claims.disputed or opinion.startswith("has no")):
+        yield f"the reference interpreter does not agree: {opinion}"
 
 
-def flaws_of_data(verdict: Verdict, claims: Claims) -> Iterator[str]:
+def flaws_of_data(expectation: Expectation, claims: Claims) -> Iterator[str]:
     """Those that an unlucky draw can cause. A dispute is never one: drawing again would hide a defect."""
-    for position, tolerance in enumerate(verdict.tolerances):
-        arrays = [invocation.outputs[position] for invocation in verdict.invocations]
+    yield from (f"right kernels differ on {what}; change the data" for what in expectation.unspecified)
+    for position, tolerance in enumerate(expectation.tolerances):
+        arrays = [invocation.outputs[position] for invocation in expectation.invocations]
         if not claims.constant_output and all(map(_is_constant, arrays)):
             yield f"output {position} is {arrays[0].flat[0]} throughout; change the data, or declare constant_output"
-        if _is_too_wide(tolerance, arrays[0], verdict.invocations[0].inputs):
+        if _is_too_wide(tolerance, arrays[0], expectation.invocations[0].inputs):
             yield f"output {position} has a wide tolerance and no reason for it: {tolerance}"
 
 

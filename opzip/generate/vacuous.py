@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from opzip.archive.index import Invocation
-from opzip.generate.bounds import magnitude
 from opzip.model.graph import Model
+from opzip.reference.ranges import magnitude
 from opzip.tensors import DTYPES, INEXACT, Array, type_name
 from opzip.tolerance.compare import EPSILON, Tolerance, widen
 

@@ -1,9 +1,11 @@
-"""How far a right kernel's float result may be from the real one. Each kind of arithmetic has a class."""
+"""How far a right kernel's result may be from the real one. Each kind of float arithmetic has a class."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from opzip.ops.call import Call
+from opzip.tensors import Array
 
 Shape = tuple[int, ...]
 # About how many terms meet in one element of the result, given the operands' shapes (() if absent) and the result's.
@@ -18,9 +20,44 @@ def last_side(_: Call, operands: Sequence[Shape], __: Shape) -> int:
     return operands[0][-1] if operands[0] else 1
 
 
+_DEEP_SUM = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Sizes:
+    """The shapes and the largest finite magnitudes of one operator's work."""
+
+    shapes: Sequence[Shape]
+    output_shape: Shape
+    operand: float  # of any operand
+    term: float  # of the data times that of the weights, or of any operand if there are no weights
+    output: float
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    """In epsilons of the result, and in epsilons of 1."""
+
+    ulps: float = 0
+    epsilons: float = 0
+    depth: int = 1
+
+    def reason(self, operator: str) -> str:
+        return f"{operator} accumulates {self.depth} terms" if self.depth > _DEEP_SUM else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Slack:
+    """How far a quantized kernel may be from the real result before it rounds, in steps of its output."""
+
+    steps: float | Array
+    bias: float | None = None  # how far all elements together may lean one way, if that is much less
+
+
 @dataclass(frozen=True)
 class Accuracy:
-    pass
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        return Error()
 
 
 @dataclass(frozen=True)
@@ -44,10 +81,18 @@ class Pointwise(Accuracy):
     floor: float = 0  # in epsilons, for a result near zero
     floor_per_operand: float = 0  # in epsilons of the largest operand
 
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        return Error(self.ulps, self.floor + self.floor_per_operand * sizes.operand)
+
 
 @dataclass(frozen=True)
 class Addition(Accuracy):
     """One sum of two terms."""
+
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        """Folding constants and regrouping a chain of sums both round at the size of the terms."""
+        is_alone = len(op.graph.operators) == 1 and not any(tensor.data for tensor in op.inputs)
+        return Error(1, 0 if is_alone else 2 * sizes.operand)
 
 
 @dataclass(frozen=True)
@@ -58,6 +103,10 @@ class Relative(Accuracy):
     depth: Depth
     is_product: bool = False  # whose roundings all count, where a sum's add like a random walk
 
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        depth = max(1, self.depth(op, sizes.shapes, sizes.output_shape))
+        return Error(self.ulps + (depth if self.is_product else math.sqrt(depth)), 0, depth)
+
 
 @dataclass(frozen=True)
 class Sum(Accuracy):
@@ -67,7 +116,19 @@ class Sum(Accuracy):
     is_mean: bool = False
     ulps: float = 2  # 16 where a transcendental function follows
 
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        """Roundings add like a random walk, each at the size of a partial sum, which cancellation does not shrink."""
+        depth = max(1, self.depth(op, sizes.shapes, sizes.output_shape))
+        root = math.sqrt(depth)
+        return Error(self.ulps, 2 * root * (sizes.output + (1 if self.is_mean else root) * sizes.term), depth)
+
 
 @dataclass(frozen=True)
 class Softmax(Accuracy):
     is_logarithm: bool = False
+
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        depth = max(1, last_side(op, sizes.shapes, sizes.output_shape))
+        root = math.sqrt(depth)
+        exponent = 2 * sizes.operand * abs(op.operator.option("beta", 1))  # subtracting the maximum rounds at this size
+        return Error(16 + root + min(exponent, 90), 4 + root + exponent if self.is_logarithm else 1, depth)

@@ -10,6 +10,7 @@ from opzip.ops.call import Call
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT, any_nan, beyond_a_table, erfc, of_values
 from opzip.ops.integers import activations as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
+from opzip.ops.spread import at_corners
 from opzip.tensors import Array
 
 _OF_NAN = [Unspecified("a rectifier's result for NaN", any_nan)]
@@ -92,6 +93,7 @@ define(
         Pointwise(4, floor=4),
         options="HardSwishOptions",
         integers=integers.hard_swish,
+        spread=at_corners(-1.5),
         unspecified=[_OF_HUGE],
         micro="AddHardSwish",
     )
@@ -110,6 +112,7 @@ define(
         _gelu,
         Pointwise(16, floor=8),
         options="GeluOptions",
+        spread=at_corners(-0.752),
         version=by_type(int8=2, uint8=2, float16=3),
         integers=integers.gelu,
         int16_steps=4,  # 0.8 for a table's interpolation, 1.2 for the input's place and 2 for rounding, within 16 of 0

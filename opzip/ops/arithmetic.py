@@ -12,6 +12,7 @@ from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
 from opzip.ops.fused import activate
 from opzip.ops.integers import arithmetic as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
+from opzip.ops.spread import unbounded, where_they_meet
 from opzip.tensors import Array
 
 
@@ -117,6 +118,7 @@ define(
         of_values(_squared_difference),
         Pointwise(4),
         options="SquaredDifferenceOptions",
+        spread=where_they_meet,
         version=by_type(int8=2),
         unspecified=[signed_overflow(_squared_difference)],
         micro="AddSquaredDifference",
@@ -213,7 +215,7 @@ for _name, _function in ("Maximum", np.maximum), ("Minimum", np.minimum):
     )
 
 
-define(Record("BITWISE_XOR", of_values(np.bitwise_xor), EXACT, options="BitwiseXorOptions"))
+define(Record("BITWISE_XOR", of_values(np.bitwise_xor), EXACT, options="BitwiseXorOptions", spread=unbounded))
 define(
     Record(
         "RIGHT_SHIFT",

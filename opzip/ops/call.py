@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -50,6 +50,11 @@ class Call:
     def machine(self) -> Machine:
         assert self._machine, "only a reference runs on a machine"
         return self._machine
+
+    def with_options(self, **values: Any) -> "Call":
+        assert self.operator.options
+        changed = replace(self.operator, options=self.operator.options.replace(**values))
+        return Call(changed, self.graph, self._table, self._machine)
 
     def dtype(self, position: int = 0) -> str | None:
         """An operand's type, or None if it is absent."""

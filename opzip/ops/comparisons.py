@@ -6,6 +6,7 @@ from opzip.ops.accuracy import EXACT, MOVES
 from opzip.ops.call import Call
 from opzip.ops.elementwise import of_values
 from opzip.ops.record import DATA, INDICES, Record, by_type, define
+from opzip.ops.spread import where_they_meet
 from opzip.tensors import Array
 
 for _name, _function, _version in [
@@ -20,7 +21,15 @@ for _name, _function, _version in [
 ]:
     _title = _name.title().replace("_", "")
     define(
-        Record(_name, of_values(_function), EXACT, options=f"{_title}Options", version=_version, micro=f"Add{_title}")
+        Record(
+            _name,
+            of_values(_function),
+            EXACT,
+            options=f"{_title}Options",
+            version=_version,
+            spread=where_they_meet if _function in (np.equal, np.not_equal) else None,
+            micro=f"Add{_title}",
+        )
     )
 
 

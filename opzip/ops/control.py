@@ -5,6 +5,7 @@ from typing import Any
 from opzip.ops.accuracy import EXACT, MOVES
 from opzip.ops.call import Call, Raw
 from opzip.ops.record import INDICES, STORED, Record, Unread, define
+from opzip.ops.spread import passed_on
 from opzip.tensors import Array
 
 
@@ -36,9 +37,9 @@ def _call_once(op: Call) -> list[Raw]:
     return []
 
 
-define(Record("IF", _if, MOVES, (INDICES, STORED), "IfOptions", micro="AddIf"))
-define(Record("STABLEHLO_CASE", _case, MOVES, (INDICES, STORED), "StablehloCaseOptions"))
-define(Record("WHILE", _while, MOVES, (STORED,), "WhileOptions", micro="AddWhile"))
+define(Record("IF", _if, MOVES, (INDICES, STORED), "IfOptions", spread=passed_on, micro="AddIf"))
+define(Record("STABLEHLO_CASE", _case, MOVES, (INDICES, STORED), "StablehloCaseOptions", spread=passed_on))
+define(Record("WHILE", _while, MOVES, (STORED,), "WhileOptions", spread=passed_on, micro="AddWhile"))
 define(Record("CALL_ONCE", _call_once, EXACT, options="CallOnceOptions", micro="AddCallOnce"))
 define(
     Record(
@@ -47,6 +48,7 @@ define(
         MOVES,
         (STORED,),
         "StableHLOCompositeOptions",
+        spread=passed_on,
         unread=(Unread("name|version|compositeAttributes.*", "the kernel just runs the decomposition"),),
     )
 )

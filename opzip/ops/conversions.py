@@ -8,6 +8,7 @@ from opzip.ops.call import Call, Raw
 from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
 from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
+from opzip.ops.spread import unbounded
 
 
 def _cast(op: Call, x: Array) -> Raw:
@@ -63,7 +64,7 @@ def _bitcast(op: Call, x: Array) -> Raw:
     return Raw(x.ravel().view(target).reshape(x.shape + (parts,) * (parts > 1)))
 
 
-define(Record("BITCAST", _bitcast, MOVES, roles=(STORED,), options="BitcastOptions"))
+define(Record("BITCAST", _bitcast, MOVES, roles=(STORED,), options="BitcastOptions", spread=unbounded))
 
 
 def _is_per_channel(tensor: Tensor) -> bool:

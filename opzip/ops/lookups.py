@@ -11,6 +11,7 @@ from opzip.ops.farmhash import fingerprint64
 from opzip.ops.indexing import places_in
 from opzip.ops.moving import checked, filled, require
 from opzip.ops.record import DATA, INDICES, PARAMETER, SHAPE, STORED, Record, Unspecified, define
+from opzip.ops.spread import sampled
 from opzip.tensors import Array, to_raw
 
 
@@ -66,6 +67,7 @@ define(
         Sum(longest_side, ulps=16),
         (INDICES, INDICES, SHAPE, DATA),
         "EmbeddingLookupSparseOptions",
+        spread=sampled,
         unspecified=[
             Unspecified(
                 "bags that are not in ascending order",

@@ -33,7 +33,9 @@ def define_mover(
             return list(map(Raw, moved)) if isinstance(moved, list) else Raw(moved)
         return move(op, *(data[at].quantization.dequantize(x) if at in data else x for at, x in enumerate(operands)))
 
-    record = Record(name, reference, accuracy, roles, options, same_quantization=same_quantization, **rest)
+    record = Record(
+        name, reference, accuracy, roles, options, same_quantization=same_quantization, spread=rising, **rest
+    )
     define(record)
 
 

@@ -8,6 +8,7 @@ from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT
 from opzip.ops.fused import activate
 from opzip.ops.integers.softmax import softmax
 from opzip.ops.record import Record, Unread, by_type, define
+from opzip.ops.spread import Doubt, Ends
 from opzip.tensors import Array
 
 _SHIFT_CANCELS = [Unread("zeroPoint", "a shift of the input cancels, and the output's zero point is fixed")]
@@ -27,12 +28,35 @@ def _log_softmax(_: Call, x: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
+def _log_softmax_ends(doubt: Doubt, beta: float) -> Ends:
+    """An element is at one end where it is at its own, and the rest of its row at the other."""
+    low, high = (beta * ends[0] for ends in ((doubt.lows, doubt.highs) if beta > 0 else (doubt.highs, doubt.lows)))
+    top = high.max(-1, keepdims=True)
+
+    def end(own: Array, others: Array) -> Array:
+        powers = np.exp(others - top)
+        rest = np.maximum(powers.sum(-1, keepdims=True) - powers, 0)
+        return np.asarray(own - top - np.logaddexp(own - top, np.log(rest)))
+
+    return end(low, high), end(high, low)
+
+
+def _softmax_spread(doubt: Doubt) -> list[Ends]:
+    low, high = _log_softmax_ends(doubt, doubt.op.options.beta)
+    return [(np.exp(low), np.exp(high))]
+
+
+def _log_softmax_spread(doubt: Doubt) -> list[Ends]:
+    return [_log_softmax_ends(doubt, 1)]
+
+
 define(
     Record(
         "SOFTMAX",
         _softmax,
         Softmax(),
         options="SoftmaxOptions",
+        spread=_softmax_spread,
         version=by_type(int8=2, int16=3, float16=4),
         integers=softmax,
         int16_steps=45,  # a table of exp(x) stops falling at -10, so each of up to 16 terms may be 2.5 steps off
@@ -47,6 +71,7 @@ define(
         _log_softmax,
         Softmax(is_logarithm=True),
         options="LogSoftmaxOptions",
+        spread=_log_softmax_spread,
         version=by_type(int8=2),
         fixed_output={"int8": (2**-4, 127), "uint8": (2**-4, 255)},
         unread=_SHIFT_CANCELS,

@@ -10,6 +10,7 @@ from opzip.ops.call import Call
 from opzip.ops.fused import activate
 from opzip.ops.integers import means
 from opzip.ops.record import Record, Unspecified, define
+from opzip.ops.spread import rising
 from opzip.ops.windows import Window
 from opzip.tensors import Array, round_away
 
@@ -90,6 +91,7 @@ define(
         version=_version,
         integers=partial(means.pool, _maximum),
         same_quantization=True,
+        spread=rising,
         unspecified=_NAN,
         micro="AddMaxPool2D",
     )

@@ -1,12 +1,14 @@
 """All that opzip knows of an operator."""
 
 import enum
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opzip.ops.accuracy import Accuracy
+from opzip.ops.accuracy import MOVES, ORDERS, Accuracy, Relative, Slack, Sum
 from opzip.ops.call import Call
+from opzip.ops.spread import Spread, at_corners, bilinear, rising, sampled
 
 
 class Role(enum.Enum):
@@ -67,7 +69,10 @@ class Record:
     # `integers(op: Call, rounding: Rounding, *stored)` gives what that convention's kernel stores, or None where the
     # convention has no such kernel.
     integers: Callable[..., Any] | None = None
-    int16_steps: int = 1  # how far a right 16-bit kernel may be off
+    int16_steps: int = 1  # how far a 16-bit kernel that promises no more than whole steps may be off
+    # `slack(op: Call, steps, *operands)` is for a quantized result, whose real value is `steps` from its zero point.
+    slack: Callable[..., Slack] | None = None
+    spread: Spread | None = None  # where the usual one for its accuracy and roles is not true of it
     same_quantization: bool = False  # the data and the results must share their scale and zero point
     fixed_output: Mapping[str, tuple[float, int]] = field(default_factory=dict)  # scale and zero point, by type
     unspecified: Sequence[Unspecified] = ()
@@ -77,6 +82,24 @@ class Record:
 
     def role(self, position: int) -> Role:
         return self.roles[min(position, len(self.roles) - 1)]
+
+    @functools.cached_property
+    def is_weighted(self) -> bool:
+        """Whether it sums products of its data and weights."""
+        return WEIGHTS in self.roles and isinstance(self.accuracy, Sum)
+
+    @functools.cached_property
+    def spreads(self) -> Spread:
+        if self.spread:
+            return self.spread
+        if STATE in self.roles or isinstance(self.accuracy, Relative):
+            return sampled
+        if self.is_weighted:
+            bias = self.roles.index(BIAS) if BIAS in self.roles else None
+            return bilinear(self.roles.index(DATA), self.roles.index(WEIGHTS), bias)
+        if self.accuracy in (MOVES, ORDERS) or isinstance(self.accuracy, Sum):
+            return rising
+        return at_corners()
 
 
 RECORDS: dict[tuple[str, bool], Record] = {}

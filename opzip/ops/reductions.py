@@ -13,6 +13,7 @@ from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Sum, lo
 from opzip.ops.call import Call
 from opzip.ops.integers import means
 from opzip.ops.record import DATA, INDICES, SHAPE, Record, Unspecified, by_type, define
+from opzip.ops.spread import Doubt, Ends
 from opzip.tensors import DTYPES, Array, integer_limits
 
 Reference = Callable[..., Any]
@@ -98,6 +99,18 @@ def _define_reduction(name: str, reference: Reference, accuracy: Accuracy, **mor
     define(Record(name, reference, accuracy, (DATA, SHAPE), "ReducerOptions", **more))
 
 
+def _contenders(sign: int) -> Callable[[Doubt], list[Ends]]:
+    """The first and the last place that may hold the greatest of the values times `sign`."""
+
+    def spread(doubt: Doubt) -> list[Ends]:
+        axis = doubt.operands[1].item()
+        low, high = (doubt.lows[0], doubt.highs[0]) if sign > 0 else (-doubt.highs[0], -doubt.lows[0])
+        contends = high >= low.max(axis, keepdims=True)
+        return [(contends.argmax(axis), contends.shape[axis] - 1 - np.flip(contends, axis).argmax(axis))]
+
+    return spread
+
+
 def _define_search(name: str, table: str, function: Reference, micro: str) -> None:
     """The first of equal extremes wins."""
     define(
@@ -108,6 +121,7 @@ def _define_search(name: str, table: str, function: Reference, micro: str) -> No
             (DATA, SHAPE),
             table,
             by_type(int8=2, bool=3),
+            spread=_contenders(1 if function is np.argmax else -1),
             unspecified=[_NAN],
             micro=micro,
         )

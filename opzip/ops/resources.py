@@ -7,6 +7,7 @@ import numpy as np
 from opzip.ops.accuracy import EXACT, MOVES
 from opzip.ops.call import Call, Raw
 from opzip.ops.record import HANDLE, INDICES, STORED, Record, define
+from opzip.ops.spread import passed_on
 from opzip.tensors import Array
 
 
@@ -24,7 +25,7 @@ def _var_handle(op: Call) -> Array:
 
 
 def _assign(op: Call, handle: Array, value: Array) -> list[Any]:
-    op.machine.memory["variable", handle.item()] = value.copy()  # the caller may reuse an input's array
+    op.machine.memory["variable", handle.item()] = value
     return []
 
 
@@ -49,8 +50,20 @@ def _read(op: Call, handle: Array) -> Raw:
 
 
 define(Record("VAR_HANDLE", _var_handle, EXACT, options="VarHandleOptions", micro="AddVarHandle"))
-define(Record("READ_VARIABLE", _read, MOVES, (HANDLE,), "ReadVariableOptions", micro="AddReadVariable"))
-define(Record("ASSIGN_VARIABLE", _assign, MOVES, (HANDLE, STORED), "AssignVariableOptions", micro="AddAssignVariable"))
+define(
+    Record("READ_VARIABLE", _read, MOVES, (HANDLE,), "ReadVariableOptions", spread=passed_on, micro="AddReadVariable")
+)
+define(
+    Record(
+        "ASSIGN_VARIABLE",
+        _assign,
+        MOVES,
+        (HANDLE, STORED),
+        "AssignVariableOptions",
+        spread=passed_on,
+        micro="AddAssignVariable",
+    )
+)
 define(Record("HASHTABLE", lambda op: np.array([op.options.tableId], np.int32), EXACT, options="HashtableOptions"))
 define(Record("HASHTABLE_IMPORT", _import, EXACT, (HANDLE, INDICES, STORED), "HashtableImportOptions"))
 define(Record("HASHTABLE_FIND", _find, EXACT, (HANDLE, INDICES, STORED), "HashtableFindOptions"))

@@ -8,6 +8,7 @@ from opzip.ops.accuracy import EXACT, ORDERS, Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.moving import require
 from opzip.ops.record import DATA, PARAMETER, SHAPE, Record, Unspecified, by_type, define
+from opzip.ops.spread import sampled, unbounded
 from opzip.tensors import Array
 
 _NAN_IN_ORDER = Unspecified("NaN's place in an order", lambda _, x, *__: (x != x).any())
@@ -48,10 +49,21 @@ define(
         "TopKV2Options",
         lambda op: 3 if "int16" in (op.dtype(0), op.dtype(1), op.outputs[1].dtype) else by_type(int8=2)(op),
         same_quantization=True,
+        spread=sampled,
         unspecified=[_NAN_IN_ORDER],
     )
 )
-define(Record("UNIQUE", _unique, ORDERS, options="UniqueOptions", same_quantization=True, unspecified=[_NAN_IN_ORDER]))
+define(
+    Record(
+        "UNIQUE",
+        _unique,
+        ORDERS,
+        options="UniqueOptions",
+        spread=unbounded,
+        same_quantization=True,
+        unspecified=[_NAN_IN_ORDER],
+    )
+)
 define(
     Record("WHERE", lambda _, x: np.argwhere(x), EXACT, options="WhereOptions", version=by_type(otherwise=2, bool=1))
 )
@@ -104,6 +116,7 @@ define(
         EXACT,
         (DATA, DATA, SHAPE, PARAMETER),
         "NonMaxSuppressionV4Options",
+        spread=sampled,
         unspecified=[_EQUAL_SCORES],
     )
 )
@@ -114,6 +127,7 @@ define(
         Sum(longest_side, ulps=16),
         (DATA, DATA, SHAPE, PARAMETER),
         "NonMaxSuppressionV5Options",
+        spread=sampled,
         unspecified=[
             _EQUAL_SCORES,
             Unspecified("an iou_threshold beside a sigma", lambda _, *operands: operands[5] > 0 and operands[3] < 1),

@@ -9,6 +9,7 @@ from opzip.ops.accuracy import Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.custom import check_type_options
 from opzip.ops.record import DATA, SHAPE, Record, Unspecified, define
+from opzip.ops.spread import sampled
 from opzip.tensors import Array
 
 
@@ -30,6 +31,7 @@ define(
         Sum(lambda _, operands, __: math.prod(operands[0][-2:])),
         (DATA, SHAPE),
         "Rfft2dOptions",
+        spread=sampled,
     )
 )
 define(
@@ -39,6 +41,7 @@ define(
         Sum(longest_side, ulps=16),
         (DATA, SHAPE),
         unspecified=[Unspecified("a spectrum that no real signal has", _has_no_real_signal)],
+        spread=sampled,
         custom=True,
     )
 )

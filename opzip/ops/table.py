@@ -16,13 +16,20 @@ for _family in pkgutil.iter_modules(ops.__path__):
 class NoRecord(UsageError):
     """opzip does not know the operator."""
 
+    is_tensorflows = False
+
+
+class _FlexOp(NoRecord):
+    is_tensorflows = True
+
 
 def record_of(operator: Operator) -> Record:
     try:
         return RECORDS[operator.name, operator.is_custom]
     except KeyError:
         kind = "custom op" if operator.is_custom else "operator"
-        raise NoRecord(f"opzip has no record of the {kind} {operator.name}.") from None
+        error = _FlexOp if operator.is_custom and operator.name.startswith("Flex") else NoRecord
+        raise error(f"opzip has no record of the {kind} {operator.name}.") from None
 
 
 def look_up(operator: Operator, graph: Subgraph, machine: Machine | None = None) -> tuple[Record, Call]:

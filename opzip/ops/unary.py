@@ -9,6 +9,7 @@ from opzip.ops.accuracy import EXACT, Accuracy, Pointwise
 from opzip.ops.call import Call
 from opzip.ops.elementwise import any_nan, beyond_a_table, of_values, signed_overflow
 from opzip.ops.record import Record, Unspecified, by_type, define
+from opzip.ops.spread import no_steeper_than_one
 from opzip.tensors import Array
 
 
@@ -41,8 +42,16 @@ _define("LOGICAL_NOT", np.logical_not, EXACT, options="LogicalNotOptions", micro
 _define("REAL", np.real, EXACT)
 _define("IMAG", np.imag, EXACT)
 _define("COMPLEX_ABS", np.abs, Pointwise(4))
-_define("SIN", np.sin, Pointwise(8, floor=2), version=by_type(float16=2), micro="AddSin")
-_define("COS", np.cos, Pointwise(8, floor=2), options="CosOptions", version=by_type(float16=2), micro="AddCos")
+_define("SIN", np.sin, Pointwise(8, floor=2), version=by_type(float16=2), spread=no_steeper_than_one, micro="AddSin")
+_define(
+    "COS",
+    np.cos,
+    Pointwise(8, floor=2),
+    options="CosOptions",
+    version=by_type(float16=2),
+    spread=no_steeper_than_one,
+    micro="AddCos",
+)
 _define("SQRT", np.sqrt, Pointwise(2), version=by_type(int8=2, int16=2), micro="AddSqrt")
 _define(
     "SQUARE",

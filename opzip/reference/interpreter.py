@@ -14,7 +14,9 @@ from opzip.ops.record import HANDLE, INDICES, SHAPE, STATE, STORED, Record
 from opzip.ops.table import look_up
 from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, as_array
 
-_AS_STORED = (INDICES, SHAPE, STORED, HANDLE)
+AS_STORED = (INDICES, SHAPE, STORED, HANDLE)
+# What a reference raises, or NumPy for it, for operands that its operator does not take.
+INVALID_OPERANDS = (ValueError, IndexError, TypeError, ArithmeticError)
 
 
 @dataclass(slots=True)
@@ -23,6 +25,7 @@ class Step:
 
     record: Record
     op: Call
+    inputs: Sequence[Any]  # as their tensors store them
     operands: list[Any]  # as the reference got them
     results: list[Any]  # as it gave them, before rounding
     stored: list[Any]
@@ -66,17 +69,17 @@ class Interpreter:
             given = None if integers is None else Raw(integers)
         if given is None:
             for position, tensor in enumerate(op.inputs):
-                if tensor and (role := record.role(position)) not in _AS_STORED:
+                if tensor and (role := record.role(position)) not in AS_STORED:
                     real = real_form(graph, tensor, stored[position])
                     operands[position] = real.copy() if role is STATE or tensor.is_variable else real
             given = record.reference(op, *operands)
             for position, tensor in enumerate(op.inputs):
-                if tensor and tensor.is_variable and record.role(position) not in _AS_STORED:
+                if tensor and tensor.is_variable and record.role(position) not in AS_STORED:
                     self._variables[id(tensor)] = stored_form(tensor, operands[position])
         results = list(given) if isinstance(given, list | tuple) else [given]
         if len(results) != len(op.outputs):
             raise ValueError(f"{operator.name} gives {len(results)} results, and the model has {len(op.outputs)}")
-        step = Step(record, op, operands, results, list(map(stored_form, op.outputs, results)))
+        step = Step(record, op, stored, operands, results, list(map(stored_form, op.outputs, results)))
         if self._watch:
             self._watch(step)
         return step

@@ -137,8 +137,9 @@ def _invoke_and_compare(runtime: Runtime, case: Case, mode: str) -> dict[str, An
         outputs = runtime.invoke(invocation.inputs)
         if len(outputs) != len(info.outputs):
             raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(info.outputs)}")
-        for tensor, expected, actual in zip(info.outputs, invocation.outputs, outputs, strict=True):
-            if mismatch := compare(expected, actual, tolerance_for(mode, info.label, tensor, expected)):
+        for position, (tensor, expected) in enumerate(zip(info.outputs, invocation.outputs, strict=True)):
+            tolerance = tolerance_for(mode, info.label, tensor, expected, invocation.limits_of(position))
+            if mismatch := compare(expected, outputs[position], tolerance):
                 where = {"output": tensor.name, "invocation": number}
                 return {"status": "wrong", "message": mismatch.message, "mismatch": mismatch, **where}
     if runtime.reservation:

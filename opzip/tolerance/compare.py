@@ -44,6 +44,23 @@ EPSILON = {name: float(ml_dtypes.finfo(DTYPES[name]).eps) for name in INEXACT}
 
 
 @dataclass(frozen=True, slots=True)
+class Limits:
+    """The least and the greatest value that passes, for each element. Both are like the expected tensor."""
+
+    low: Array
+    high: Array
+    drift: tuple[float, float] | None = None  # the same for the mean of actual - expected
+
+    def around(self, old: Array, new: Array) -> "Limits":
+        """The same limits for another expected tensor, widened where they do not hold it."""
+        if old is new:
+            return self
+        shift = float((widen(old) - widen(new)).mean()) if self.drift else 0
+        drift = self.drift and (min(self.drift[0] + shift, 0), max(self.drift[1] + shift, 0))
+        return Limits(np.asarray(np.minimum(self.low, new)), np.asarray(np.maximum(self.high, new)), drift)
+
+
+@dataclass(frozen=True, slots=True)
 class Mismatch:
     """How a tensor differs. The element fields are unset if its type or shape is what differs."""
 
@@ -61,7 +78,7 @@ def widen(array: Array) -> Array:
 
 
 def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
-    """None if `actual` passes. `tolerance` is anything with `Tolerance.bound`.
+    """None if `actual` passes. `tolerance` is `Limits`, or anything with `Tolerance.bound`.
 
     Type and shape must match. NaN and each infinity match only themselves, and +0 equals -0.
     """
@@ -77,13 +94,19 @@ def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
             if not differing.size:
                 continue
             error = _error(wanted[differing], got[differing])
-            bound = np.where(np.isinf(error) | (error == 0), 0, tolerance.bound(wanted[differing]))
+            allowed: Any
+            if isinstance(tolerance, Limits):
+                low, high = tolerance.low.reshape(-1)[differing], tolerance.high.reshape(-1)[differing]
+                allowed = _error(wanted[differing], np.where(got[differing] < wanted[differing], low, high))
+            else:
+                allowed = 0 if expected.dtype == bool else tolerance.bound(wanted[differing])
+            bound = np.where(np.isinf(error) | (error == 0), 0, allowed)
             excess = error - bound
             failed += int(np.count_nonzero(excess > 0))
             if failed and excess[position := np.argmax(excess)] > worst_excess:
                 worst, worst_excess, worst_bound = differing[position], excess[position], float(bound[position])
     if not failed:
-        return None
+        return _drift(expected, actual, tolerance.drift) if isinstance(tolerance, Limits) else None
     index = tuple(int(i) for i in np.unravel_index(worst, expected.shape))
     message = (
         f"at {list(index)} expected {wanted[worst]!s}, got {got[worst]!s} (bound {worst_bound:.3g}); "
@@ -92,10 +115,26 @@ def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
     return Mismatch(message, index, str(wanted[worst]), str(got[worst]), worst_bound, failed, expected.size)
 
 
+def _drift(expected: Array, actual: Array, allowed: tuple[float, float] | None) -> Mismatch | None:
+    if allowed is None:
+        return None
+    errors = widen(actual) - widen(expected)
+    if allowed[0] <= (mean := errors.mean()) <= allowed[1]:
+        return None
+    leaning = errors * np.sign(mean) > 0
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(leaning), expected.shape))
+    message = (
+        f"the mean error is {mean:+.3g} (allowed {allowed[0]:+.3g} to {allowed[1]:+.3g}), though no element is too far "
+        f"off; at {list(index)} expected {expected[index]!s}, got {actual[index]!s}"
+    )
+    bound = abs(allowed[int(mean > 0)])
+    return Mismatch(message, index, str(expected[index]), str(actual[index]), bound, int(leaning.sum()), expected.size)
+
+
 def _error(expected: Array, actual: Array) -> Array:
     """The distance between elements that compare unequal; infinite where no tolerance may excuse it."""
     dtype = type_name(expected.dtype)
-    if dtype in ("string", "bool"):
+    if dtype == "string":
         return np.full(expected.shape, np.inf)
     if dtype in COMPLEX:
         return np.hypot(_error(expected.real, actual.real), _error(expected.imag, actual.imag))

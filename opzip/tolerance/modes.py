@@ -8,7 +8,7 @@ import numpy as np
 from opzip.archive.index import TensorInfo
 from opzip.archive.layouts import is_read_dequantized
 from opzip.tensors import INEXACT, Array
-from opzip.tolerance.compare import EPSILON, EXACT, Tolerance, widen
+from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, widen
 
 _HALF_ULPS = 4
 _SMALLEST_NORMAL_HALF = 2.0**-14
@@ -28,7 +28,9 @@ class _Upstream:
         return np.where(magnitude < self.relative, self.absolute, self.relative * magnitude)
 
 
-def tolerance_for(mode: str, label: str, output: TensorInfo, expected: Array) -> Any:
+def tolerance_for(mode: str, label: str, output: TensorInfo, expected: Array, limits: Limits | None = None) -> Any:
+    if mode == "stored" and limits:
+        return limits
     if mode == "exact":
         return EXACT
     if mode == "fp16" and output.dtype in INEXACT:

@@ -1,0 +1,155 @@
+"""A model's outputs by the reference, with what a right runtime may give in their place."""
+
+import decimal
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from opzip.model.graph import Model, Tensor
+from opzip.reference.interpreter import Interpreter, Step
+from opzip.reference.ranges import Range, Ranges, is_quantized, own_steps, rounded_ends
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, Array, as_array
+from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, widen
+
+_THREE_DIGITS_UP = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)
+_DRIFT_DEVIATIONS = 2  # times the root of the number of elements that may go either way
+
+
+@dataclass(frozen=True)
+class Assessment:
+    outputs: list[list[Array]]  # for each invocation, as are the limits
+    # None where the tolerance says as much. A drift is relative to these outputs.
+    limits: list[list[Limits | None]]
+    tolerances: list[Tolerance]  # for each output: around the limits, and around quantized operators' whole steps
+    unspecified: list[str] = field(default_factory=list)  # what the case meets that right kernels differ on
+
+
+def assess(model: Model, feeds: Sequence[Sequence[Array]], declared: Tolerance | None = None) -> Assessment:
+    """A declared tolerance replaces the derived one, except on outputs that are neither floats nor quantized.
+
+    Raises Unbounded, NoRecord, NotImplementedError, or ValueError and its like for operands that are not valid.
+    """
+    fine = _Pass(model, feeds, declared)
+    # Behind one quantized operator its own whole steps are known. Behind more they must be carried along too.
+    needs_second = any(bound.is_chained for bounds in fine.bounds for bound in bounds)
+    passes = [fine, _Pass(model, feeds, whole_steps=True)] if needs_second else [fine]
+    columns = zip(*(bounds for one in passes for bounds in one.bounds), strict=True)
+    return Assessment(
+        fine.outputs,
+        [[bound.limits for bound in bounds] for bounds in fine.bounds],
+        [_widest([bound.tolerance for bound in column]) for column in columns],
+        list(fine.unspecified),
+    )
+
+
+def rounded_up(bound: float) -> float:
+    """Few digits keep the index short, and the same where the data differ in their last bits."""
+    return float(_THREE_DIGITS_UP.create_decimal_from_float(float(bound)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Bound:
+    tolerance: Tolerance
+    limits: Limits | None = None
+    is_chained: bool = False
+
+
+class _Pass:
+    def __init__(
+        self,
+        model: Model,
+        feeds: Sequence[Sequence[Array]],
+        declared: Tolerance | None = None,
+        whole_steps: bool = False,
+    ) -> None:
+        self._declared = declared
+        self.unspecified: dict[str, None] = {}
+        self._checks_domains = not whole_steps
+        self._ranges = Ranges(whole_steps)
+        self._writers: dict[int, Step] = {}  # by the identity of a stored result
+        interpreter = Interpreter(model, watch=self._watch)
+        tensors = [model.main.tensors[index] for index in model.main.outputs]
+        self.outputs = [interpreter.invoke(inputs) for inputs in feeds]
+        with np.errstate(all="ignore"):
+            self.bounds = [list(map(self._bound, tensors, outputs)) for outputs in self.outputs]
+
+    def _watch(self, step: Step) -> None:
+        if not self._declared:
+            self._ranges(step)
+        for stored in step.stored:
+            self._writers.setdefault(id(stored), step)
+        for rule in step.record.unspecified if self._checks_domains else ():
+            if rule.applies and rule.applies(step.op, *step.operands):
+                self.unspecified[f"{step.record.name}: {rule.what}"] = None
+
+    def _bound(self, tensor: Tensor, stored: Array) -> _Bound:
+        found, writer = self._ranges.of(stored), self._writers.get(id(stored))
+        if writer and writer.record.name == "DEQUANTIZE" and id(writer.inputs[0]) in self._writers:
+            source = writer.op.inputs[0]
+            if is_quantized(source) and len(source.quantization.scale) == 1:
+                return _dequantized(self._bound(source, writer.inputs[0]), source, tensor)
+        if self._declared and (tensor.dtype in INEXACT or tensor.quantization):
+            return _Bound(self._declared)
+        if found is None:
+            return _Bound(EXACT)
+        if tensor.dtype in INEXACT:
+            return _float_bound(found, tensor, stored)
+        low, high = rounded_ends(found.low, found.high, tensor) if is_quantized(tensor) else found.ends()
+        limits = Limits(as_array(low, tensor.dtype), as_array(high, tensor.dtype), _drift(found, tensor, stored))
+        steps = int(np.maximum(widen(high) - widen(stored), widen(stored) - widen(low)).max(initial=0))
+        is_alone = found.roundings == 1 and writer is not None and found.rounded_by is writer
+        if writer and is_alone:
+            steps = max(steps, own_steps(writer.record, writer.op))
+        return _Bound(Tolerance(steps=steps), limits, found.roundings > 0 and not is_alone)
+
+
+def _float_bound(found: Range, tensor: Tensor, stored: Array) -> _Bound:
+    epsilon, reason = EPSILON[tensor.dtype], "; ".join(found.reasons)
+    if found.low is found.high:
+        return _Bound(Tolerance(math.ceil(found.relative / epsilon), rounded_up(found.absolute), reason=reason))
+    values, (low, high) = widen(stored), found.ends()
+    ulps, is_finite = math.ceil(found.relative_so_far / epsilon), np.isfinite(values)
+    excess = np.maximum(abs(high - values), abs(values - low)) - ulps * epsilon * abs(values)
+    absolute = np.max(np.nan_to_num(excess, nan=np.inf, posinf=np.inf), initial=0, where=is_finite)
+    tolerance = Tolerance(ulps, rounded_up(min(absolute, 1e300)), reason=reason)
+    if tensor.dtype in COMPLEX:
+        return _Bound(tolerance, None, found.roundings > 0)
+    low, high = (as_array(np.where(is_finite, end, values), tensor.dtype) for end in (low, high))
+    return _Bound(tolerance, Limits(low, high), found.roundings > 0)
+
+
+def _dequantized(inner: _Bound, source: Tensor, tensor: Tensor) -> _Bound:
+    assert source.quantization
+    step = source.quantization.scale[0]
+    # A kernel may scale the integer and the zero point separately, and round each at the size of the range.
+    rounding = rounded_up(EPSILON[tensor.dtype] * step * 2 ** (8 * DTYPES[source.dtype].itemsize))
+    tolerance = replace(inner.tolerance, step=step, absolute=max(inner.tolerance.absolute, rounding))
+    if inner.limits is None:
+        return _Bound(tolerance)
+    low, high = map(source.quantization.dequantize, (inner.limits.low, inner.limits.high))
+    drift = inner.limits.drift and (inner.limits.drift[0] * step - rounding, inner.limits.drift[1] * step + rounding)
+    limits = Limits(as_array(low - 2 * rounding, tensor.dtype), as_array(high + 2 * rounding, tensor.dtype), drift)
+    return _Bound(tolerance, limits, inner.is_chained)
+
+
+def _drift(found: Range, tensor: Tensor, stored: Array) -> tuple[float, float] | None:
+    """As if every element leaned as far as all may, and then some more of those that can went the same way."""
+    if found.bias is None or not stored.size:
+        return None
+    assert tensor.quantization
+    real, steps = found.bias
+    lean = steps * tensor.quantization.scales(real.ndim)
+    low, high = rounded_ends(real - lean, real + lean, tensor)
+    first, last = rounded_ends(found.low, found.high, tensor)
+    chance = _DRIFT_DEVIATIONS * math.sqrt(np.square(last - first).sum())
+    total = widen(stored).sum()
+    return float(low.sum() - total - chance) / stored.size, float(high.sum() - total + chance) / stored.size
+
+
+def _widest(tolerances: Sequence[Tolerance]) -> Tolerance:
+    if len(tolerances) == 1:
+        return tolerances[0]
+    terms = {name: max(getattr(item, name) for item in tolerances) for name in ("ulps", "absolute", "steps", "step")}
+    return Tolerance(**terms, reason=max((item.reason for item in tolerances), key=len))
