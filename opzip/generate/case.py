@@ -104,7 +104,8 @@ class Draft:
                 return Outcome("error", message, self.log, poor_data=may_redraw)
         checked = expectations.values() if self._job.strict else ()
         missing = [flaw for expected in checked for flaw in missing_claims(expected, claims)]
-        poor = [flaw for expected in checked for flaw in flaws_of_data(expected, claims)]
+        beyond_spec = self._described.get("beyond_spec") == "True"
+        poor = [flaw for expected in checked for flaw in flaws_of_data(expected, claims, beyond_spec)]
         cases = [
             pack(self._named(first), bench, expected, self._graph_text) for first, expected in expectations.items()
         ]

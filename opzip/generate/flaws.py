@@ -22,9 +22,10 @@ def missing_claims(expectation: Expectation, claims: Claims) -> Iterator[str]:
         yield f"the reference interpreter does not agree: {opinion}"
 
 
-def flaws_of_data(expectation: Expectation, claims: Claims) -> Iterator[str]:
+def flaws_of_data(expectation: Expectation, claims: Claims, beyond_spec: bool) -> Iterator[str]:
     """Those that an unlucky draw can cause. A dispute is never one: drawing again would hide a defect."""
-    yield from (f"right kernels differ on {what}; change the data" for what in expectation.unspecified)
+    for what in () if beyond_spec else expectation.unspecified:
+        yield f"right kernels differ on {what}; change the data, or put beyond_spec=True in the grid"
     for position, tolerance in enumerate(expectation.tolerances):
         arrays = [invocation.outputs[position] for invocation in expectation.invocations]
         if not claims.constant_output and all(map(_is_constant, arrays)):

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from opzip.ops.call import Call
 from opzip.tensors import Array
@@ -27,11 +30,15 @@ _DEEP_SUM = 64
 class Sizes:
     """The shapes and the largest finite magnitudes of one operator's work."""
 
-    shapes: Sequence[Shape]
+    operands: Sequence[Any]
     output_shape: Shape
     operand: float  # of any operand
     term: float  # of the data times that of the weights, or of any operand if there are no weights
     output: float
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [getattr(operand, "shape", ()) for operand in self.operands]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +46,7 @@ class Error:
     """In epsilons of the result, and in epsilons of 1."""
 
     ulps: float = 0
-    epsilons: float = 0
+    epsilons: float | Array = 0
     depth: int = 1
 
     def reason(self, operator: str) -> str:
@@ -91,8 +98,10 @@ class Addition(Accuracy):
 
     def error(self, op: Call, sizes: Sizes) -> Error:
         """Folding constants and regrouping a chain of sums both round at the size of the terms."""
-        is_alone = len(op.graph.operators) == 1 and not any(tensor.data for tensor in op.inputs)
-        return Error(1, 0 if is_alone else 2 * sizes.operand)
+        if len(op.graph.operators) > 1:
+            terms = abs(sizes.operands[0]) + abs(sizes.operands[1])
+            return Error(1, np.where(terms < np.inf, 2 * terms, 0))
+        return Error(1, 2 * sizes.operand * any(tensor.data for tensor in op.inputs))
 
 
 @dataclass(frozen=True)

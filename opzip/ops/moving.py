@@ -8,6 +8,7 @@ import numpy as np
 from opzip.ops.accuracy import MOVES, Accuracy
 from opzip.ops.call import Call, Raw
 from opzip.ops.record import SHAPE, STORED, Record, Role, define
+from opzip.ops.spread import rising
 from opzip.tensors import INTEGERS, Array
 
 

@@ -15,7 +15,7 @@ from opzip.ops.fused import LIMITS
 from opzip.ops.record import DATA, STATE, STORED, WEIGHTS, Record
 from opzip.ops.spread import Doubt, Ends, Unbounded, higher, lower, passed_on, rising
 from opzip.reference.interpreter import AS_STORED, Step, real_form
-from opzip.tensors import DTYPES, INEXACT, INTEGERS, Array, as_array, integer_limits
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, Array, as_array, integer_limits
 from opzip.tolerance.compare import EPSILON
 
 _SMALLEST_NORMAL = {name: float(ml_dtypes.finfo(DTYPES[name]).tiny) for name in INEXACT}
@@ -211,13 +211,17 @@ def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
             largest[record.role(position)] = max(largest.get(record.role(position), 0), magnitude(operand))
     operand = max(largest.values(), default=0)
     term = largest.get(DATA, 0) * largest.get(WEIGHTS, 0) if record.is_weighted else operand
-    shapes = [getattr(item, "shape", ()) for item in step.operands]
-    error = record.accuracy.error(op, Sizes(shapes, result.shape, operand, term, magnitude(result)))
+    error = record.accuracy.error(op, Sizes(step.operands, result.shape, operand, term, magnitude(result)))
     epsilon = EPSILON[tensor.dtype]
     found.relative = error.ulps * epsilon
     found.relative_so_far += found.relative
     # Flushing subnormals to zero is the implementation's choice.
-    found.absolute = error.epsilons * epsilon + _SMALLEST_NORMAL[tensor.dtype]
+    found.absolute = _SMALLEST_NORMAL[tensor.dtype]
+    if isinstance(error.epsilons, np.ndarray):
+        reach = error.epsilons * epsilon * (1 + 1j if tensor.dtype in COMPLEX else 1)
+        found.low, found.high = found.low - reach, found.high + reach
+    else:
+        found.absolute += error.epsilons * epsilon
     reason = error.reason(record.name)
     if record.is_weighted and any(source and (source.quantization or source.blockwise) for source in op.inputs):
         found.absolute += 1.25 * math.sqrt(error.depth) * term / 127
