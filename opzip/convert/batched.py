@@ -64,9 +64,7 @@ def convert_together(cases: Sequence[CaseGraph], settings: Settings) -> Iterator
         return
     cutter, inputs, outputs = Cutter(batch), iter(batch.main.inputs), iter(batch.main.outputs)
     for case in cases:
-        model = cutter.extract(
-            {key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs}
-        )
+        model = cutter.extract({key: next(inputs) for key in case.inputs}, {key: next(outputs) for key in case.outputs})
         yield model if all(map(_stands_alone, model.operators())) else None
 
 
