@@ -7,8 +7,8 @@ from opzip.ops.accuracy import EXACT, MOVES, Pointwise
 from opzip.ops.call import Call, Raw
 from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
-from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
 from opzip.ops.spread import unbounded
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
 
 
 def _cast(op: Call, x: Array) -> Raw:
