@@ -63,7 +63,7 @@ def fully_connected(
     if not _has_kernel(op, kernels) or op.options.weightsFormat or op.inputs[1].sparsity:
         return None
     if rounding != "litert" and types(op) == INT8_INT4 and len(op.inputs[1].quantization.scale) > 1:
-        return None  # TFLite Micro's 4-bit kernel has one multiplier
+        return None  # TFLite Micro refuses 4-bit weights with a scale for each channel
     sums, ratio = _sums(multiply, op, x, weights, bias), _ratio(op)
     if rounding == "litert" and types(op) != INT16:  # alone among these kernels, it multiplies by a double
         return _store(op, round_away(sums * ratio), stored_limits(op))
