@@ -3,7 +3,7 @@
 import abc
 import re
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from opzip.archive.index import Case, TensorInfo
@@ -54,7 +54,7 @@ class Workload:
     @classmethod
     def of(cls, case: Case) -> Self:
         info = case.info
-        outputs = tuple(replace(tensor, tolerance=None) for tensor in info.outputs)
+        outputs = tuple(TensorInfo(end.name, end.dtype, end.shape, end.quantization) for end in info.outputs)
         feeds = [invocation.inputs for invocation in case.invocations]
         return cls(info.label, case.content, case.model, info.operators, info.under_test, info.inputs, outputs, feeds)
 
