@@ -8,21 +8,11 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
+import zip_test_utils as z
 from op_tests._support.common import BROADCASTS, CHANNELS, RANKS
-from zip_test_utils import (
-    Array,
-    Operand,
-    Parameters,
-    drawn_operand,
-    drawn_tensor,
-    integer_limits,
-    random_values,
-    special_values,
-    type_name,
-)
 
 Grid = dict[Any, Any]
-Draw = Callable[[Parameters], Sequence[Any]]  # both operands' values
+Draw = Callable[[z.Parameters], Sequence[Any]]  # both operands' values
 
 QUANTIZED = ["int8", "uint8", "int16"]
 MODES = ["int8", "int8_io", "16x8", "16x8_io"]
@@ -37,37 +27,37 @@ EMPTY_PAIRS = [([0, 3], [0, 3]), ([2, 0, 1], [5])]
 CHANNEL_PAIRS = [([1, 3, 5, channels], [channels]) for channels in CHANNELS]
 
 
-def operand_pair(p: Parameters, draw: Draw) -> list[tf.Tensor]:
+def operand_pair(p: z.Parameters, draw: Draw) -> list[tf.Tensor]:
     """The operands `a` and `b`. The parameter `const` names one that is constant."""
     return [
-        drawn_tensor(name, p["dtype"], lambda i=i: draw(p)[i], const=p.get("const") == name, dynamic=p.get("dynamic"))  # type: ignore[misc]
+        z.drawn_tensor(name, p["dtype"], lambda i=i: draw(p)[i], const=p.get("const") == name, dynamic=p.get("dynamic"))  # type: ignore[misc]
         for i, name in enumerate("ab")
     ]
 
 
-def every_pair(first: Any, second: Any) -> list[Array]:
+def every_pair(first: Any, second: Any) -> list[z.Array]:
     """Two vectors that hold each combination, with no broadcast."""
     return [np.repeat(first, len(second)), np.tile(second, len(first))]
 
 
-def shuffled(pool: Any, shape: Sequence[int]) -> Array:
+def shuffled(pool: Any, shape: Sequence[int]) -> z.Array:
     """The pool's values, from its first and as evenly as they fit, in random order."""
     return np.random.permutation(np.resize(pool, math.prod(shape))).reshape(shape)
 
 
-def whole_range(dtype: Any, shape: Sequence[int]) -> Array:
+def whole_range(dtype: Any, shape: Sequence[int]) -> z.Array:
     """Integers that use every bit of their type, and other types' usual values."""
-    return random_values(dtype, shape, *(integer_limits(type_name(dtype)) if "int" in type_name(dtype) else ()))
+    return z.random_values(dtype, shape, *(z.integer_limits(z.type_name(dtype)) if "int" in z.type_name(dtype) else ()))
 
 
-def signed(dtype: Any, shape: Sequence[int], low: float, high: float) -> Array:
+def signed(dtype: Any, shape: Sequence[int], low: float, high: float) -> z.Array:
     """Magnitudes from `low` to `high`, of either sign."""
-    return random_values(dtype, shape, low, high) * shuffled([-1, 1], shape)
+    return z.random_values(dtype, shape, low, high) * shuffled([-1, 1], shape)
 
 
-def ordered_specials(dtype: Any) -> Array:
+def ordered_specials(dtype: Any) -> z.Array:
     """Without NaN, whose place in an order is the implementation's choice."""
-    values = special_values(dtype)
+    values = z.special_values(dtype)
     return values[values == values]
 
 
@@ -80,7 +70,7 @@ def quantization(dtype: str, scale: float, zero_point: int) -> dict[str, Any]:
 
 def close_values(dtype: Any) -> Sequence[Any]:
     """A value, its neighbours on both sides, and far ones. A comparison in a narrower type confuses them."""
-    name = type_name(dtype)
+    name = z.type_name(dtype)
     if name == "bool":
         return [True, False]
     if name == "string":
@@ -88,13 +78,13 @@ def close_values(dtype: Any) -> Sequence[Any]:
     if "float" in name:
         step = float(ml_dtypes.finfo(tf.as_dtype(name).as_numpy_dtype).eps)
         return [1.5, 1.5 + step, 1.5 - step, -1.5, -3, 1000]
-    low, high = integer_limits(name)
+    low, high = z.integer_limits(name)
     return [high - 2, high - 1, high - 3, low, high - 2 - (high + 1) // 2, 0]
 
 
-def direct_pair(p: Parameters, draw: Draw, scales: Sequence[dict[str, Any]] = ({}, {})) -> list[Operand]:
+def direct_pair(p: z.Parameters, draw: Draw, scales: Sequence[dict[str, Any]] = ({}, {})) -> list[z.Operand]:
     """As `operand_pair`, for a direct model. `draw` gives raw values."""
     return [
-        drawn_operand(name, p["dtype"], lambda i=i: draw(p)[i], const=p.get("const") == name, **scales[i])  # type: ignore[misc]
+        z.drawn_operand(name, p["dtype"], lambda i=i: draw(p)[i], const=p.get("const") == name, **scales[i])  # type: ignore[misc]
         for i, name in enumerate("ab")
     ]
