@@ -11,17 +11,15 @@ import zip_test_utils as z
 from op_tests._support import pairs
 from op_tests._support.common import BROADCASTS, RANKS, SIGNED
 from op_tests._support.pairs import (
+    BYTES,
     FEW_PAIRS,
+    INT8_MODES,
     MODES,
     PAIRS,
     QUANTIZED,
     SHAPES,
     Grid,
-    close_values,
-    direct_pair,
     every_pair,
-    operand_pair,
-    quantization,
     shuffled,
     whole_range,
 )
@@ -53,13 +51,13 @@ def _make(
             return every_pair(*[z.special_values(p["dtype"])] * 2)
         if p.get("fully_quantize"):  # far enough apart to stay distinct in 8 bits
             return [shuffled([0.5, -3, 4, 0.625, 0.375], p[shape]) for shape in SHAPES]
-        pool = close_values(p["dtype"])
+        pool = pairs.close_values(p["dtype"])
         if p["dtype"].is_bool and operators[0] == "LOGICAL_OR":
             pool = pool[::-1]  # a lone True would decide every result
         return [shuffled(pool, p[shape]) for shape in SHAPES]
 
     def build_graph(p: z.Parameters) -> z.Graph:
-        operands = operand_pair(p, draw)
+        operands = pairs.operand_pair(p, draw)
         return operands, [function(*operands)]
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=operators)
@@ -68,37 +66,37 @@ def _make(
 @z.register_make_test_function()
 def make_equal_tests(options: z.Options) -> None:
     """Equality of values that differ in their last bit or byte."""
-    _make(options, ["EQUAL"], tf.equal, [*ORDERED, tf.int16, tf.bool, tf.string], MODES[:2])
+    _make(options, ["EQUAL"], tf.equal, [*ORDERED, tf.int16, tf.bool, tf.string], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_not_equal_tests(options: z.Options) -> None:
     """Inequality of values that differ in their last bit or byte. NaN differs from itself."""
-    _make(options, ["NOT_EQUAL"], tf.not_equal, [*ORDERED, tf.bool, tf.string], MODES[:2])
+    _make(options, ["NOT_EQUAL"], tf.not_equal, [*ORDERED, tf.bool, tf.string], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_greater_tests(options: z.Options) -> None:
     """a > b, on neighbouring and equal values."""
-    _make(options, ["GREATER"], tf.greater, ORDERED, MODES[:2])
+    _make(options, ["GREATER"], tf.greater, ORDERED, INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_greater_equal_tests(options: z.Options) -> None:
     """a >= b, which for NaN is not the opposite of a < b."""
-    _make(options, ["GREATER_EQUAL"], tf.greater_equal, [*ORDERED, tf.int16], MODES[:2])
+    _make(options, ["GREATER_EQUAL"], tf.greater_equal, [*ORDERED, tf.int16], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_less_tests(options: z.Options) -> None:
     """a < b, on neighbouring and equal values."""
-    _make(options, ["LESS"], tf.less, [*ORDERED, tf.int16], MODES[:2])
+    _make(options, ["LESS"], tf.less, [*ORDERED, tf.int16], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_less_equal_tests(options: z.Options) -> None:
     """a <= b, which for NaN is not the opposite of a > b."""
-    _make(options, ["LESS_EQUAL"], tf.less_equal, ORDERED, MODES[:2])
+    _make(options, ["LESS_EQUAL"], tf.less_equal, ORDERED, INT8_MODES)
 
 
 @z.register_make_test_function()
@@ -145,7 +143,7 @@ def _make_select(options: z.Options, operator: str, function: Callable[..., tf.T
     def build_graph(p: z.Parameters) -> z.Graph:
         how = {"const": p.get("const") == "condition", "dynamic": p.get("dynamic")}
         condition = z.drawn_tensor("condition", tf.bool, lambda: shuffled([False, True], p["shape_condition"]), **how)
-        operands = [condition, *operand_pair(p, draw)]
+        operands = [condition, *pairs.operand_pair(p, draw)]
         return operands, [function(*operands)]
 
     def expected_ops(p: z.Parameters) -> list[str]:
@@ -212,7 +210,7 @@ def _make_comparison(options: z.Options, operator: str, plain_types: list[str]) 
     floats = [dtype for dtype in plain_types if "float" in dtype]
     grids: list[Grid] = [
         {"dtype": QUANTIZED, "scales": ["same", "different"], SHAPES: FEW_PAIRS},
-        {"dtype": QUANTIZED[:2], "scales": ["extreme_zero_points"]},
+        {"dtype": BYTES, "scales": ["extreme_zero_points"]},
         {"dtype": QUANTIZED, "scales": ["fine"]},
         {"dtype": ["int8"], "scales": ["coarse"]},
         {"dtype": plain_types, SHAPES: [BROADCASTS[0], BROADCASTS[5]]},
@@ -222,17 +220,14 @@ def _make_comparison(options: z.Options, operator: str, plain_types: list[str]) 
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
         widen = 256 if dtype == "int16" else 1  # keeps the scales as they are stated
-        scales = (
-            [quantization(dtype, scale * widen, zero) for scale, zero in SCALES[p["scales"]]]
-            if "scales" in p
-            else [{}, {}]
-        )
+        stated = SCALES.get(p.get("scales"), [])
+        scales = [pairs.quantization(dtype, scale * widen, zero) for scale, zero in stated] or [{}, {}]
 
         def draw(p: z.Parameters) -> list[Any]:
             if p.get("values") == "special":
                 return every_pair(*[z.special_values(dtype)] * 2)
             if "scales" not in p:
-                return [shuffled(close_values(dtype), p[shape]) for shape in SHAPES]
+                return [shuffled(pairs.close_values(dtype), p[shape]) for shape in SHAPES]
             steps = [[4, 5, 3, -40, 100, 0], [2, 3, 1, -20, 50, 0]]  # from the zero point
             if p["scales"] == "extreme_zero_points":  # the ranges meet only at zero, and raw order says otherwise
                 steps = [[0, 1, 255], [0, -1, -255]]
@@ -243,23 +238,14 @@ def _make_comparison(options: z.Options, operator: str, plain_types: list[str]) 
                 return every_pair(*pools)
             return [shuffled(pool, p[shape]) for pool, shape in zip(pools, SHAPES, strict=True)]
 
-        compare = getattr(np, operator.lower())
-        return z.single_operator(operator, direct_pair(p, draw, scales), [z.result("y", "bool")], compare)
+        return z.single_operator(operator, pairs.direct_pair(p, draw, scales), [z.result("y", "bool")])
 
-    def defect(p: z.Parameters) -> str | None:
-        if p["dtype"] == "int16":
-            return None
-        defects = {
-            "fine": "It rounds both sides to multiples of 1/256.",
-            "coarse": "It aborts on a scale of 1 or more.",
-        }
-        return defects.get(p.get("scales"))
-
+    defects = {"fine": "It rounds both sides to multiples of 1/256.", "coarse": "It aborts on a scale of 1 or more."}
     z.make_zip_of_models(
         options,
         grids,
         build_model,
-        litert_wrong=defect,
+        litert_wrong=lambda p: p["dtype"] != "int16" and defects.get(p.get("scales")),
         litert_crashes=lambda p: ["reference", "optimized"] if p.get("scales") == "coarse" else None,
         constant_output=lambda p: (
             p.get("scales") == "extreme_zero_points"
@@ -312,15 +298,11 @@ def _make_select_direct(options: z.Options, operator: str, uneven: list[tuple[li
 
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
-        shared = quantization(dtype, 0.05, p["zero_point"]) if "zero_point" in p else {}
+        shared = pairs.quantization(dtype, 0.05, p["zero_point"]) if "zero_point" in p else {}
         condition = z.drawn_operand("condition", "bool", lambda: shuffled([False, True], p["shape_condition"]))
-        operands = direct_pair(p, lambda p: [whole_range(dtype, p[shape]) for shape in SHAPES], [shared] * 2)
+        operands = pairs.direct_pair(p, lambda p: [whole_range(dtype, p[shape]) for shape in SHAPES], [shared] * 2)
 
-        def definition(condition: Any, a: Any, b: Any) -> Any:
-            by_row = operator == "SELECT" and condition.ndim == 1
-            return np.where(condition, a.T, b.T).T if by_row else np.where(condition, a, b)
-
-        return z.single_operator(operator, [condition, *operands], [z.result("y", dtype, **shared)], definition)
+        return z.single_operator(operator, [condition, *operands], [z.result("y", dtype, **shared)])
 
     z.make_zip_of_models(options, grids, build_model)
 

@@ -8,17 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.pointwise import (
-    CAST_TYPES,
-    RESIZED,
-    SHAPES,
-    SPECIALS,
-    Grid,
-    every_step,
-    listed_values,
-    special,
-    zero_point_for,
-)
+from op_tests._support import pointwise
+from op_tests._support.common import SIGNED, UNSIGNED
+from op_tests._support.pairs import BYTES, QUANTIZED, Grid, zero_point_for
+from op_tests._support.pointwise import RESIZED
+
+CAST_TYPES = [tf.bool, *SIGNED, *UNSIGNED, tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.complex64]
+# Ties and their neighbours for each float type, the limits of each integer type, and what float64 cannot hold.
+_WHOLE = [0, 1, 2, 7, 8, 127, 128, 255, 256, 257, 259, 2049, 2051, 32767, 32768, 65504, 65535, 65536, 2**24 + 1]
+_WHOLE += [2**24 + 3, 2**31 - 128, 2**31 - 1, 2**31, 2**32 - 256, 2**32 - 1, 2**32, 2**53 + 1, 2**62, 2**63 - 1]
+_FRACTIONS = [0.001, 0.5, 0.999, 1.5, 2.5, 126.9, 1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 3 * 2**-24]
+_SHAPE = [3, 4, 5]
 
 
 def castable(source: str, target: str, shape: list[int]) -> z.Array:
@@ -38,16 +38,16 @@ def make_cast_tests(options: z.Options) -> None:
     floats = [tf.float16, tf.bfloat16, tf.float64, tf.bool]
     grids = [
         {("source", "target"): list(itertools.permutations(CAST_TYPES, 2)), "shape": [[5, 7]]},
-        {**common, "shape": SHAPES},
+        {**common, "shape": pointwise.EVERY_SHAPE},
         {**common, **RESIZED},
-        {"source": [tf.float32], "target": floats, **special(*SPECIALS[:2])},
-        {"source": floats[:3], "target": [tf.float32], **special(*SPECIALS[:2])},
+        {"source": [tf.float32], "target": floats, **pointwise.special(*pointwise.SPECIALS[:2])},
+        {"source": floats[:3], "target": [tf.float32], **pointwise.special(*pointwise.SPECIALS[:2])},
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:
         source, target = p["source"], p["target"]
         if "values" in p:
-            x = z.given_tensor("x", source, np.append(listed_values(p, source), 0))
+            x = z.given_tensor("x", source, np.append(pointwise.listed_values(p, source), 0))
         else:
             x = z.drawn_tensor(
                 "x", source, lambda: castable(source.name, target.name, p["shape"]), dynamic=p.get("dynamic", False)
@@ -60,12 +60,12 @@ def make_cast_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_bitcast_tests(options: z.Options) -> None:
     """Between types of one width, and to narrower and wider ones, which adds and removes the last axis."""
-    pairs = [
+    types = [
         (tf.int32, tf.uint32), (tf.float32, tf.int32), (tf.int8, tf.uint8),
         (tf.float32, tf.int16), (tf.int32, tf.int16), (tf.uint32, tf.int16), (tf.uint32, tf.uint16),
         (tf.float32, tf.uint8), (tf.int64, tf.int32), (tf.float64, tf.int8),
     ]  # fmt: skip
-    both_ways: Grid = {("source", "target"): [*pairs, *(pair[::-1] for pair in pairs)]}
+    both_ways: Grid = {("source", "target"): [*types, *(pair[::-1] for pair in types)]}
     grids = [{**both_ways, "shape": [[], [3, 7], [2, 3, 1, 4]]}, {**both_ways, "shape": [[5]], "dynamic": [[0]]}]
 
     def build_graph(p: z.Parameters) -> z.Graph:
@@ -82,34 +82,6 @@ def make_bitcast_tests(options: z.Options) -> None:
         return [x], [tf.bitcast(x, target)]
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["BITCAST"])
-
-
-# Ties and their neighbours for each float type, the limits of each integer type, and what float64 cannot hold.
-_WHOLE = [
-    0,
-    1,
-    2,
-    7,
-    8,
-    127,
-    128,
-    255,
-    256,
-    257,
-    259,
-    2049,
-    2051,
-    32767,
-    32768,
-    65504,
-    65535,
-    65536,
-    2**24 + 1,
-    2**24 + 3,
-]
-_WHOLE += [2**31 - 128, 2**31 - 1, 2**31, 2**32 - 256, 2**32 - 1, 2**32, 2**53 + 1, 2**62, 2**63 - 1]
-_FRACTIONS = [0.001, 0.5, 0.999, 1.5, 2.5, 126.9, 1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 3 * 2**-24]
-_SHAPE = [3, 4, 5]
 
 
 def _holds(dtype: str, value: float) -> bool:
@@ -135,31 +107,29 @@ def _edges(source: str, target: str) -> z.Array:
 @z.register_make_test_function()
 def make_cast_direct_tests(options: z.Options) -> None:
     """Every pair of types, at the limits that both hold and on ties between two floats."""
-    pairs = [*itertools.permutations([dtype.name for dtype in CAST_TYPES], 2), ("int4", "float32"), ("float32", "int4")]
-    pairs += [("float32", "float32"), ("int32", "int32")]
+    types = [*itertools.permutations([dtype.name for dtype in CAST_TYPES], 2), ("int4", "float32"), ("float32", "int4")]
+    types += [("float32", "float32"), ("int32", "int32")]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
         source, target = p["source"], p["target"]
         x = z.given_operand("x", source, _edges(source, target))
-        return z.single_operator("CAST", [x], [z.result("y", target)], lambda x: x if target == "complex64" else x.real)
+        return z.single_operator("CAST", [x], [z.result("y", target)])
 
-    z.make_zip_of_models(options, [{("source", "target"): pairs}], build_model)
+    z.make_zip_of_models(options, [{("source", "target"): types}], build_model)
 
 
 def _quantization(p: z.Parameters, dtype: str) -> dict[str, Any]:
     """Per tensor, or with a scale and a zero point for each slice along the point's `axis`."""
     if "axis" not in p:
-        return {
-            "scale": p["scale"],
-            "zero_point": p["zero_point"] if dtype == "int4" else zero_point_for(dtype, p.get("zero_point", 0)),
-        }
+        shift = p.get("zero_point", 0)
+        return {"scale": p["scale"], "zero_point": shift if dtype == "int4" else zero_point_for(dtype, shift)}
     slices = np.arange(_SHAPE[p["axis"]])
     zero_points = [zero_point_for(dtype, 29 * int(index) - 50) for index in slices] if dtype != "int4" else slices - 2
     return {"scale": 0.02 * 1.7**slices, "zero_point": zero_points, "axis": p["axis"]}
 
 
 _PER_TENSOR = [
-    {"dtype": ["int8", "uint8"], ("scale", "zero_point"): [(0.25, 0), (0.037, 19), (3.3, -128), (1e-6, 127)]},
+    {"dtype": BYTES, ("scale", "zero_point"): [(0.25, 0), (0.037, 19), (3.3, -128), (1e-6, 127)]},
     {"dtype": ["int16"], "scale": [0.25, 0.00037, 3.3]},
     {"dtype": ["int4"], ("scale", "zero_point"): [(0.25, 0), (0.37, -3)]},
 ]
@@ -184,11 +154,9 @@ def make_quantize_direct_tests(options: z.Options) -> None:
             steps = np.random.randint(low - margin, high + margin + 1, shape) - zero_point
             return scale * (steps + (0.5 if p.get("values") else np.random.uniform(-0.45, 0.45, shape)))
 
-        return z.single_operator(
-            "QUANTIZE", [z.drawn_operand("x", "float32", draw)], [z.result("y", dtype, **how)], lambda x: x
-        )
+        return z.single_operator("QUANTIZE", [z.drawn_operand("x", "float32", draw)], [z.result("y", dtype, **how)])
 
-    wide = {"dtype": ["int8", "uint8", "int16"]}
+    wide = {"dtype": QUANTIZED}
     grids = [
         *_PER_TENSOR,
         {**wide, "axis": [0, 1, 2]},
@@ -207,22 +175,19 @@ def make_quantize_direct_tests(options: z.Options) -> None:
         source, target, (zero_point, output_zero_point) = p["source"], p["target"], p["zero_points"]
         # A ratio of 1 maps one type's range onto the other's. An int32 is used up to 2^23, as an accumulator is.
         bits = [min(8 * z.DTYPES[dtype].itemsize, 24) for dtype in (source, target)]
-        draw = (
-            (lambda: z.random_values(source, [259], -(2**23), 2**23))
-            if source == "int32"
-            else lambda: every_step(source)
-        )
+
+        def draw() -> z.Array:
+            return (
+                z.random_values(source, [259], -(2**23), 2**23) if source == "int32" else pointwise.every_step(source)
+            )
+
         x = z.drawn_operand("x", source, draw, scale=3 / 2 ** bits[0], zero_point=zero_point_for(source, zero_point))
         y = z.result(
             "y", target, scale=p["ratio"] * 3 / 2 ** bits[1], zero_point=zero_point_for(target, output_zero_point)
         )
-        return z.single_operator("QUANTIZE", [x], [y], lambda x: x)
+        return z.single_operator("QUANTIZE", [x], [y])
 
-    with_bytes = [
-        *itertools.product(["int8", "uint8"], ["int8", "uint8", "int16"]),
-        ("int16", "int8"),
-        ("int32", "int8"),
-    ]
+    with_bytes = [*itertools.product(BYTES, QUANTIZED), ("int16", "int8"), ("int32", "int8")]
     changes = [(1, (0, 0)), (1, (-128, -100)), (2, (5, -3)), (0.37, (-20, 31)), (1.9, (127, 127)), (23.1, (-128, 9))]
     grids = [
         {("source", "target"): with_bytes, ("ratio", "zero_points"): changes},
@@ -255,20 +220,14 @@ def make_dequantize_direct_tests(options: z.Options) -> None:
         elif const or "axis" in p or not how:
             x = z.random_operand("x", dtype, _SHAPE, const=const, **how)
         else:
-            x = z.drawn_operand("x", dtype, lambda: every_step(dtype), **how)
+            x = z.drawn_operand("x", dtype, lambda: pointwise.every_step(dtype), **how)
         if not const:
-            return z.single_operator("DEQUANTIZE", [x], [z.result("y", "float32")], lambda x: x)
+            return z.single_operator("DEQUANTIZE", [x], [z.result("y", "float32")])
         # Kernels convert a constant once, so it is used twice.
-        weights, factor, y = (
-            z.result("weights", "float32", _SHAPE),
-            z.random_operand("factor", "float32", _SHAPE),
-            z.result("y", "float32"),
-        )
-        nodes = [
-            z.Node("DEQUANTIZE", [x], [weights]),
-            z.Node("MUL", [factor, weights], [y], z.builtin_options("MulOptions")),
-        ]
-        return z.DirectModel([x, factor], [y], nodes, np.multiply, invocations=2)
+        weights, y = z.result("weights", "float32"), z.result("y", "float32")
+        factor = z.random_operand("factor", "float32", _SHAPE)
+        nodes = [z.Node("DEQUANTIZE", [x], [weights]), z.Node("MUL", [factor, weights], [y], z.builtin_options())]
+        return z.DirectModel([x, factor], [y], nodes, invocations=2)
 
     z.make_zip_of_models(
         options,
@@ -289,19 +248,12 @@ def make_fake_quant_direct_tests(options: z.Options) -> None:
 
         def draw() -> z.Array:
             """Clear of ties, and past both ends."""
-            steps = np.random.randint(-1 - top // 5, top + 2 + top // 5, [3, 23]) + np.random.uniform(
-                -0.4, 0.4, [3, 23]
-            )
-            return (steps - zero_point) * scale
+            steps = np.random.randint(-1 - top // 5, top + 2 + top // 5, [3, 23])
+            return (steps + np.random.uniform(-0.4, 0.4, steps.shape) - zero_point) * scale
 
-        chosen = z.builtin_options("FakeQuantOptions", min=low, max=high, numBits=p["num_bits"])
-        return z.single_operator(
-            "FAKE_QUANT",
-            [z.drawn_operand("x", "float32", draw)],
-            [z.result("y", "float32")],
-            lambda x: np.clip(np.rint(x / scale), -zero_point, top - zero_point) * scale,
-            chosen,
-        )
+        chosen = z.builtin_options(min=low, max=high, numBits=p["num_bits"])
+        x, y = z.drawn_operand("x", "float32", draw), z.result("y", "float32")
+        return z.single_operator("FAKE_QUANT", [x], [y], options=chosen)
 
     grid = {"range": [(-1.0, 2.7), (0.0, 6.0), (-5.0, 0.0), (0.5, 3.0), (-0.11, 0.1)], "num_bits": [2, 4, 8, 16]}
     z.make_zip_of_models(options, [grid], build_model)

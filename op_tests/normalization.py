@@ -5,7 +5,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pointwise import INT8, INT8_AND_16X8, RESIZED, Grid, input_tensor, zero_point_for
+from op_tests._support.pairs import INT8_MODES, MODES, Grid, zero_point_for
+from op_tests._support.pointwise import RESIZED, input_tensor
 
 _IMAGE = [2, 3, 4, 5]
 
@@ -18,7 +19,7 @@ def make_l2norm_tests(options: z.Options) -> None:
         {**last, "shape": [*RANKS[1:5], *([5, size] for size in CHANNELS), [2, 1001]]},
         {**last, **RESIZED},
         {**last, "shape": [[4, 9]], "range": [(-0.001, 0.001), (-1e15, 1e15)]},
-        {**last, **z.quantized(*INT8), "shape": [*RANKS[1:5], [9, 2], [2, 300]], "range": [(-4, 4), (-1, 7)]},
+        {**last, **z.quantized(*INT8_MODES), "shape": [*RANKS[1:5], [9, 2], [2, 300]], "range": [(-4, 4), (-1, 7)]},
         {("shape", "axis"): [([3, 7], 0), ([3, 7], 1), ([2, 5, 3], -2), (_IMAGE, 1), (_IMAGE, 3), (_IMAGE, [1, 2])]},
         # So large that it replaces about half of the sums.
         {"shape": [[6, 9]], "axis": [0], "epsilon": [30.0]},
@@ -31,12 +32,7 @@ def make_l2norm_tests(options: z.Options) -> None:
     def expected_ops(p: z.Parameters) -> list[str]:
         return ["L2_NORMALIZATION"] if p["axis"] in (-1, len(p["shape"]) - 1) else ["SUM", "RSQRT", "MUL"]
 
-    z.make_zip_of_tests(
-        options,
-        grids,
-        build_graph,
-        expected_ops=expected_ops,
-    )
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops)
 
 
 @z.register_make_test_function()
@@ -48,75 +44,8 @@ def make_l2norm_shared_epsilon_tests(options: z.Options) -> None:
         epsilon = tf.constant(1e-12)
         return [x, y], [tf.math.l2_normalize(x, -1, epsilon) + tf.math.l2_normalize(y, -1, epsilon)]
 
-    grids = [{**z.quantized("float", *INT8), "shape": RANKS[1:5]}]
+    grids = [{**z.quantized("float", *INT8_MODES), "shape": RANKS[1:5]}]
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["L2_NORMALIZATION", "ADD"], absent_ops=["RSQRT"])
-
-
-@z.register_make_test_function()
-def make_local_response_norm_tests(options: z.Options) -> None:
-    """Each option alone and together, with windows from one channel to more than all of them."""
-    image: Grid = {"shape": [[2, 2, 3, 11]]}
-    grids = [
-        {"shape": [*([1, 2, 3, size] for size in CHANNELS), [1, 1, 2, 96]], "depth_radius": [2]},
-        {("shape", "dynamic"): [([2, 2, 3, 11], [0]), ([2, 2, 3, 11], True), ([0, 2, 3, 4], [0])]},
-        {**image, "depth_radius": [0, 1, 5, 10, 20]},
-        # Kernels have shortcuts for a beta of 0.5, 0.75 and 1.
-        {**image, "depth_radius": [1, 3], "bias": [1.0, 2.5], "alpha": [1e-4, 0.3], "beta": [0.5, 0.75, 1.0, 1.7]},
-        {**image, ("bias", "alpha", "beta"): [(0.0, 1.0, 0.5), (2.0, -0.005, 0.75), (1.0, 0.3, -0.5), (2.0, 0.0, 0.5)]},
-    ]
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = input_tensor(p)
-        given = {name: p[name] for name in ("depth_radius", "bias", "alpha", "beta") if name in p}
-        return [x], [tf.nn.local_response_normalization(x, **{"alpha": 0.1, **given})]
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["LOCAL_RESPONSE_NORMALIZATION"])
-
-
-def _statistics(channels: int, const: bool = True) -> list[tf.Tensor]:
-    """The variances are small enough for epsilon to show."""
-    ranges = {"scale": (0.5, 2), "offset": (-2, 2), "mean": (-1, 1), "variance": (0.1, 2)}
-    return [z.random_tensor(name, tf.float32, [channels], *ends, const=const) for name, ends in ranges.items()]
-
-
-@z.register_make_test_function()
-def make_fused_batch_norm_tests(options: z.Options) -> None:
-    """Folded to a product and a sum for inference, and with the batch's own statistics for training."""
-    grids = [
-        {"is_training": [False, True], "shape": [_IMAGE, [1, 7, 3, 1], [3, 2, 2, 17]], "epsilon": [0.001, 0.3]},
-        {"is_training": [False], "shape": [_IMAGE], "epsilon": [0.001, 0.3], "const": [False]},
-        {"is_training": [False], **z.quantized(*INT8_AND_16X8), "shape": [_IMAGE, [3, 2, 2, 17]], "epsilon": [0.001]},
-    ]
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x, statistics = input_tensor(p), _statistics(p["shape"][-1], p.get("const", True))
-        used = statistics[:2] if p["is_training"] else statistics
-        y, _, _ = tf.compat.v1.nn.fused_batch_norm(x, *used, epsilon=p["epsilon"], is_training=p["is_training"])
-        return [x, *used], [y]
-
-    def expected_ops(p: z.Parameters) -> list[str]:
-        return ["MUL", "ADD", *(["MEAN", "SQUARED_DIFFERENCE", "RSQRT"] if p["is_training"] else [])]
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops)
-
-
-@z.register_make_test_function()
-def make_global_batch_norm_tests(options: z.Options) -> None:
-    """Batch normalization with given statistics, which are folded when they are constant."""
-    scaled = {"scale_after": [False, True]}
-    grids = [
-        {**scaled, "shape": [_IMAGE, [3, 17], [2, 5, 3]], "epsilon": [0.001, 0.3], "const": [True, False]},
-        {**scaled, **z.quantized(*INT8_AND_16X8), "shape": [_IMAGE], "epsilon": [0.001], "const": [True]},
-    ]
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x, (scale, offset, mean, variance) = input_tensor(p), _statistics(p["shape"][-1], p["const"])
-        y = tf.nn.batch_norm_with_global_normalization(x, mean, variance, offset, scale, p["epsilon"], p["scale_after"])
-        return [x, offset, mean, variance, *([scale] if p["scale_after"] else [])], [y]
-
-    z.make_zip_of_tests(
-        options, grids, build_graph, expected_ops=["MUL", "ADD"], absent_ops=lambda p: ["RSQRT"] if p["const"] else []
-    )
 
 
 @z.register_make_test_function()
@@ -141,15 +70,30 @@ def make_l2_normalization_direct_tests(options: z.Options) -> None:
         else:
             x = z.random_operand("x", dtype, p["shape"], scale=scale, zero_point=shift)
         y = z.result("y", dtype, scale=output_scale, zero_point=zero_point_for(dtype, 0))
-        return z.single_operator(
-            "L2_NORMALIZATION",
-            [x],
-            [y],
-            lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-6),
-            z.builtin_options("L2NormOptions"),
-        )
+        return z.single_operator("L2_NORMALIZATION", [x], [y], options=z.builtin_options())
 
     z.make_zip_of_models(options, grids, build_model)
+
+
+@z.register_make_test_function()
+def make_local_response_norm_tests(options: z.Options) -> None:
+    """Each option alone and together, with windows from one channel to more than all of them."""
+    image: Grid = {"shape": [[2, 2, 3, 11]]}
+    grids = [
+        {"shape": [*([1, 2, 3, size] for size in CHANNELS), [1, 1, 2, 96]], "depth_radius": [2]},
+        {("shape", "dynamic"): [([2, 2, 3, 11], [0]), ([2, 2, 3, 11], True), ([0, 2, 3, 4], [0])]},
+        {**image, "depth_radius": [0, 1, 5, 10, 20]},
+        # Kernels have shortcuts for a beta of 0.5, 0.75 and 1.
+        {**image, "depth_radius": [1, 3], "bias": [1.0, 2.5], "alpha": [1e-4, 0.3], "beta": [0.5, 0.75, 1.0, 1.7]},
+        {**image, ("bias", "alpha", "beta"): [(0.0, 1.0, 0.5), (2.0, -0.005, 0.75), (1.0, 0.3, -0.5), (2.0, 0.0, 0.5)]},
+    ]
+
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = input_tensor(p)
+        given = {name: p[name] for name in ("depth_radius", "bias", "alpha", "beta") if name in p}
+        return [x], [tf.nn.local_response_normalization(x, **{"alpha": 0.1, **given})]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["LOCAL_RESPONSE_NORMALIZATION"])
 
 
 @z.register_make_test_function()
@@ -157,22 +101,56 @@ def make_local_response_normalization_direct_tests(options: z.Options) -> None:
     """One large channel, which must not disturb the windows that do not hold it."""
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        radius = p["radius"]
         x = z.given_operand("x", "float32", [[[[p["first"], 1.1, -0.7, 1.3, 0.9, -1.2, 0.6, 1.4]]]])
-        window = abs(np.arange(8) - np.arange(8)[:, None]) <= radius
-        chosen = z.builtin_options("LocalResponseNormalizationOptions", radius=radius, bias=1.0, alpha=1.0, beta=0.5)
-        return z.single_operator(
-            "LOCAL_RESPONSE_NORMALIZATION",
-            [x],
-            [z.result("y", "float32")],
-            lambda x: x / np.sqrt(1 + x**2 @ window),
-            chosen,
-        )
+        chosen = z.builtin_options(radius=p["radius"], bias=1.0, alpha=1.0, beta=0.5)
+        return z.single_operator("LOCAL_RESPONSE_NORMALIZATION", [x], [z.result("y", "float32")], options=chosen)
 
     wrong = "the optimized kernel's running sum keeps the rounding error of a square that has left the window"
-    z.make_zip_of_models(
-        options,
-        [{"first": [2.0, 1e4], "radius": [1, 2]}],
-        build_model,
-        litert_wrong=lambda p: wrong if p["first"] > 2 else None,
+    grids = [{"first": [2.0, 1e4], "radius": [1, 2]}]
+    z.make_zip_of_models(options, grids, build_model, litert_wrong=lambda p: wrong if p["first"] > 2 else None)
+
+
+def _statistics(channels: int, const: bool = True) -> list[tf.Tensor]:
+    """The variances are small enough for epsilon to show."""
+    ranges = {"scale": (0.5, 2), "offset": (-2, 2), "mean": (-1, 1), "variance": (0.1, 2)}
+    return [z.random_tensor(name, tf.float32, [channels], *ends, const=const) for name, ends in ranges.items()]
+
+
+@z.register_make_test_function()
+def make_fused_batch_norm_tests(options: z.Options) -> None:
+    """Folded to a product and a sum for inference, and with the batch's own statistics for training."""
+    grids = [
+        {"is_training": [False, True], "shape": [_IMAGE, [1, 7, 3, 1], [3, 2, 2, 17]], "epsilon": [0.001, 0.3]},
+        {"is_training": [False], "shape": [_IMAGE], "epsilon": [0.001, 0.3], "const": [False]},
+        {"is_training": [False], **z.quantized(*MODES), "shape": [_IMAGE, [3, 2, 2, 17]], "epsilon": [0.001]},
+    ]
+
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x, statistics = input_tensor(p), _statistics(p["shape"][-1], p.get("const", True))
+        used = statistics[:2] if p["is_training"] else statistics
+        y, _, _ = tf.compat.v1.nn.fused_batch_norm(x, *used, epsilon=p["epsilon"], is_training=p["is_training"])
+        return [x, *used], [y]
+
+    def expected_ops(p: z.Parameters) -> list[str]:
+        return ["MUL", "ADD", *(["MEAN", "SQUARED_DIFFERENCE", "RSQRT"] if p["is_training"] else [])]
+
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops)
+
+
+@z.register_make_test_function()
+def make_global_batch_norm_tests(options: z.Options) -> None:
+    """Batch normalization with given statistics, which are folded when they are constant."""
+    scaled = {"scale_after": [False, True]}
+    grids = [
+        {**scaled, "shape": [_IMAGE, [3, 17], [2, 5, 3]], "epsilon": [0.001, 0.3], "const": [True, False]},
+        {**scaled, **z.quantized(*MODES), "shape": [_IMAGE], "epsilon": [0.001], "const": [True]},
+    ]
+
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x, (scale, offset, mean, variance) = input_tensor(p), _statistics(p["shape"][-1], p["const"])
+        y = tf.nn.batch_norm_with_global_normalization(x, mean, variance, offset, scale, p["epsilon"], p["scale_after"])
+        return [x, offset, mean, variance, *([scale] if p["scale_after"] else [])], [y]
+
+    z.make_zip_of_tests(
+        options, grids, build_graph, expected_ops=["MUL", "ADD"], absent_ops=lambda p: ["RSQRT"] if p["const"] else []
     )

@@ -6,27 +6,26 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
+from op_tests._support import pointwise
 from op_tests._support.common import RANKS
+from op_tests._support.pairs import MODES, Grid
 from op_tests._support.pointwise import (
     FEW_SHAPES,
-    INT8_AND_16X8,
     ORDERED_SPECIALS,
     RESIZED,
-    SPECIALS,
-    Grid,
+    converted_set,
     fitted,
     input_tensor,
-    listed_values,
-    plain_pointwise,
-    pointwise,
-    quantized_pointwise,
+    plain_set,
+    quantized_set,
     rescaled,
-    special,
 )
 
 # The 16-bit tables are accurate only from a sixteenth of their range up.
 _POSITIVE = (0.5, 8)
 _POSITIVE_RANGES = [(1e-30, 1e-28), (1e-4, 0.01), (0.99, 1.01), (1e3, 1e6), (1e30, 1e36), (-1, 3)]
+_LARGE = [(20, 320)]
+_HALVES = ["float16", "bfloat16"]
 _ANGLES = [(-0.001, 0.001), (3.1, 3.2), (-100, 100), (-1e4, 1e4)]
 _ROUNDED_RANGES = [(-1.2, 1.2), (-1e5, 1e5), (-1e10, 1e10)]
 
@@ -34,49 +33,85 @@ _ROUNDED_RANGES = [(-1.2, 1.2), (-1e5, 1e5), (-1e10, 1e10)]
 @z.register_make_test_function()
 def make_abs_tests(options: z.Options) -> None:
     """Magnitudes of floats, of plain integers and of quantized values."""
-    pointwise(options, "ABS", tf.abs, dtypes=[tf.int16, tf.int32], modes=INT8_AND_16X8, quantized_ranges=[(-7, 1.5)])
+    converted_set(options, "ABS", tf.abs, dtypes=[tf.int16, tf.int32], modes=MODES, quantized_ranges=[(-7, 1.5)])
+
+
+@z.register_make_test_function()
+def make_abs_direct_tests(options: z.Options) -> None:
+    """Quantized magnitudes, rescaled and not. That of the lowest value saturates."""
+    quantized_set(options, "ABS", rescaled("int8", "int16"))
 
 
 @z.register_make_test_function()
 def make_neg_tests(options: z.Options) -> None:
     """Negation, up to the integer types' limits."""
-    pointwise(options, "NEG", tf.negative, dtypes=[tf.int32, tf.int64])
+    converted_set(options, "NEG", tf.negative, dtypes=[tf.int32, tf.int64])
+
+
+@z.register_make_test_function()
+def make_neg_direct_tests(options: z.Options) -> None:
+    """Negation of narrow integers and floats."""
+    plain_set(options, "NEG", ["int8", "int16", *_HALVES], exact=True)
 
 
 @z.register_make_test_function()
 def make_sign_tests(options: z.Options) -> None:
     """Signs. That of NaN is the implementation's choice."""
-    pointwise(options, "SIGN", tf.sign, dtypes=[tf.float64, tf.int32], specials=ORDERED_SPECIALS)
+    converted_set(options, "SIGN", tf.sign, dtypes=[tf.float64, tf.int32], specials=ORDERED_SPECIALS)
 
 
 @z.register_make_test_function()
 def make_ceil_tests(options: z.Options) -> None:
     """Rounding up, also past the range of an int32."""
-    pointwise(options, "CEIL", tf.math.ceil, ranges=_ROUNDED_RANGES, ties=True)
+    converted_set(options, "CEIL", tf.math.ceil, ranges=_ROUNDED_RANGES, ties=True)
 
 
 @z.register_make_test_function()
 def make_floor_tests(options: z.Options) -> None:
     """Rounding down, also past the range of an int32."""
-    pointwise(options, "FLOOR", tf.floor, ranges=_ROUNDED_RANGES, ties=True)
+    converted_set(options, "FLOOR", tf.floor, ranges=_ROUNDED_RANGES, ties=True)
+
+
+@z.register_make_test_function()
+def make_floor_direct_tests(options: z.Options) -> None:
+    """Rounding down in 16-bit floats."""
+    plain_set(options, "FLOOR", _HALVES, exact=True)
 
 
 @z.register_make_test_function()
 def make_round_tests(options: z.Options) -> None:
     """Rounding to the nearest integer, with ties going to the even one."""
-    pointwise(options, "ROUND", tf.round, (-100, 100), ranges=_ROUNDED_RANGES, ties=True)
+    converted_set(options, "ROUND", tf.round, (-100, 100), ranges=_ROUNDED_RANGES, ties=True)
+
+
+@z.register_make_test_function()
+def make_round_direct_tests(options: z.Options) -> None:
+    """Rounding to even in 16-bit floats."""
+    plain_set(options, "ROUND", _HALVES, exact=True)
 
 
 @z.register_make_test_function()
 def make_sin_tests(options: z.Options) -> None:
     """Sines, of angles up to many turns."""
-    pointwise(options, "SIN", tf.sin, ranges=_ANGLES)
+    converted_set(options, "SIN", tf.sin, ranges=_ANGLES)
+
+
+@z.register_make_test_function()
+def make_sin_direct_tests(options: z.Options) -> None:
+    """Sines in float16."""
+    plain_set(options, "SIN", ["float16"])
 
 
 @z.register_make_test_function()
 def make_cos_tests(options: z.Options) -> None:
     """Cosines, of angles up to many turns."""
-    pointwise(options, "COS", tf.cos, ranges=_ANGLES)
+    converted_set(options, "COS", tf.cos, ranges=_ANGLES)
+
+
+@z.register_make_test_function()
+def make_cos_direct_tests(options: z.Options) -> None:
+    """Cosines in float16."""
+    plain_set(options, "COS", ["float16"])
 
 
 @z.register_make_test_function()
@@ -88,60 +123,80 @@ def make_exp_tests(options: z.Options) -> None:
         far = p.get("range") in ranges[1:]
         return z.Tolerance(ulps=16 + 89, reason="as 2^(x log2 e), rounding the product costs |x| ULPs") if far else None
 
-    pointwise(options, "EXP", tf.exp, tolerance=tolerance, ranges=ranges, modes=INT8_AND_16X8)
+    converted_set(options, "EXP", tf.exp, tolerance=tolerance, ranges=ranges, modes=MODES)
+
+
+@z.register_make_test_function()
+def make_exp_direct_tests(options: z.Options) -> None:
+    """Quantized exponentials. A 16-bit table cannot follow the corner where it saturates, so those have room."""
+    grids = [fitted("int8"), {"dtype": ["int16"], "span": [1, 7.3, 16], "share": [1.1]}]
+    quantized_set(options, "EXP", grids)
 
 
 @z.register_make_test_function()
 def make_expm1_tests(options: z.Options) -> None:
     """exp(x) - 1, which the converter writes as just that."""
-    pointwise(options, "EXP SUB", tf.math.expm1, (-2, 2), ranges=[(-12, 0), (3, 5)], specials=["nan"])
+    converted_set(options, "EXP SUB", tf.math.expm1, (-2, 2), ranges=[(-12, 0), (3, 5)], specials=["nan"])
+
+
+def _of_positive(options: z.Options, operator: str, lowest: int) -> None:
+    """`lowest` is the least int16 input."""
+    grids: list[Grid] = [
+        {"dtype": ["int8"], ("span", "zero_point"): [(1, -128), (9.7, -128), (300, -77), (16, 0)], "share": [1, 0.6]},
+        {"dtype": ["int16"], "span": [16, 23.7, 900], "lowest": [lowest], "share": [1.1]},
+    ]
+    quantized_set(options, operator, grids, positive=True)
 
 
 @z.register_make_test_function()
 def make_log_tests(options: z.Options) -> None:
     """Logarithms across the exponents, around 1, and of negative numbers."""
-    pointwise(
-        options,
-        "LOG",
-        tf.math.log,
-        _POSITIVE,
-        ranges=_POSITIVE_RANGES,
-        modes=INT8_AND_16X8,
-        quantized_ranges=[(20, 320)],
-    )
+    converted_set(options, "LOG", tf.math.log, _POSITIVE, ranges=_POSITIVE_RANGES, modes=MODES, quantized_ranges=_LARGE)
+
+
+@z.register_make_test_function()
+def make_log_direct_tests(options: z.Options) -> None:
+    """Quantized logarithms; at 16 bits, where the table is accurate."""
+    _of_positive(options, "LOG", 2048)
 
 
 @z.register_make_test_function()
 def make_sqrt_tests(options: z.Options) -> None:
     """Square roots across the exponents, and of negative numbers."""
-    pointwise(options, "SQRT", tf.sqrt, _POSITIVE, ranges=_POSITIVE_RANGES)
+    converted_set(options, "SQRT", tf.sqrt, _POSITIVE, ranges=_POSITIVE_RANGES)
+
+
+@z.register_make_test_function()
+def make_sqrt_direct_tests(options: z.Options) -> None:
+    """Quantized square roots."""
+    _of_positive(options, "SQRT", 0)
 
 
 @z.register_make_test_function()
 def make_rsqrt_tests(options: z.Options) -> None:
     """Reciprocal square roots across the exponents, and of negative numbers."""
-    pointwise(
-        options,
-        "RSQRT",
-        tf.math.rsqrt,
-        _POSITIVE,
-        ranges=_POSITIVE_RANGES,
-        modes=INT8_AND_16X8,
-        quantized_ranges=[(20, 320)],
+    converted_set(
+        options, "RSQRT", tf.math.rsqrt, _POSITIVE, ranges=_POSITIVE_RANGES, modes=MODES, quantized_ranges=_LARGE
     )
+
+
+@z.register_make_test_function()
+def make_rsqrt_direct_tests(options: z.Options) -> None:
+    """Quantized reciprocal square roots; at 16 bits, where the table is accurate."""
+    _of_positive(options, "RSQRT", 2048)
 
 
 @z.register_make_test_function()
 def make_square_tests(options: z.Options) -> None:
     """Squares, up to where they overflow."""
-    pointwise(options, "SQUARE", tf.square, ranges=[(-0.001, 0.001), (-3e19, 3e19)])
+    converted_set(options, "SQUARE", tf.square, ranges=[(-0.001, 0.001), (-3e19, 3e19)])
 
 
 @z.register_make_test_function()
 def make_reciprocal_tests(options: z.Options) -> None:
     """1 / x, as a division with a constant numerator."""
     ranges = [(-8, -0.5), (1e-30, 1e-28), (1e28, 1e30)]
-    pointwise(options, "DIV", tf.math.reciprocal, _POSITIVE, ranges=ranges, specials=["nan"])
+    converted_set(options, "DIV", tf.math.reciprocal, _POSITIVE, ranges=ranges, specials=["nan"])
 
 
 @z.register_make_test_function()
@@ -149,13 +204,13 @@ def make_is_finite_tests(options: z.Options) -> None:
     """x - x == 0, which a runtime must not simplify to true."""
 
     def build_graph(p: z.Parameters) -> z.Graph:
-        values = np.resize(listed_values(p, tf.float32), p["shape"])
+        values = np.resize(pointwise.listed_values(p, tf.float32), p["shape"])
         x = z.given_tensor("x", tf.float32, values)
         return [x], [tf.math.is_finite(x)]
 
     z.make_zip_of_tests(
         options,
-        [{**special(*SPECIALS), "shape": RANKS[1:]}],
+        [{**pointwise.special(*pointwise.SPECIALS), "shape": RANKS[1:]}],
         build_graph,
         expected_ops=["SUB", "EQUAL"],
         constant_output=lambda p: "the limits are all finite" if p["kind"] == "limits" else None,
@@ -238,76 +293,3 @@ def make_identity_tests(options: z.Options) -> None:
         return [x], [function(-function(x) if p["negated"] else x)]
 
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=lambda p: ["NEG"] if p["negated"] else [])
-
-
-_HALVES = ["float16", "bfloat16"]
-
-
-def _of_positive(options: z.Options, operator: str, definition: Callable[[z.Array], z.Array], lowest: int) -> None:
-    """`lowest` is the least int16 input."""
-    grids: list[Grid] = [
-        {"dtype": ["int8"], ("span", "zero_point"): [(1, -128), (9.7, -128), (300, -77), (16, 0)], "share": [1, 0.6]},
-        {"dtype": ["int16"], "span": [16, 23.7, 900], "lowest": [lowest], "share": [1.1]},
-    ]
-    quantized_pointwise(options, operator, definition, grids, positive=True)
-
-
-@z.register_make_test_function()
-def make_abs_direct_tests(options: z.Options) -> None:
-    """Quantized magnitudes, rescaled and not. That of the lowest value saturates."""
-    quantized_pointwise(options, "ABS", np.abs, rescaled("int8", "int16"))
-
-
-@z.register_make_test_function()
-def make_neg_direct_tests(options: z.Options) -> None:
-    """Negation of narrow integers and floats."""
-    plain_pointwise(options, "NEG", np.negative, ["int8", "int16", *_HALVES], exact=True)
-
-
-@z.register_make_test_function()
-def make_floor_direct_tests(options: z.Options) -> None:
-    """Rounding down in 16-bit floats."""
-    plain_pointwise(options, "FLOOR", np.floor, _HALVES, exact=True)
-
-
-@z.register_make_test_function()
-def make_round_direct_tests(options: z.Options) -> None:
-    """Rounding to even in 16-bit floats."""
-    plain_pointwise(options, "ROUND", np.rint, _HALVES, exact=True)
-
-
-@z.register_make_test_function()
-def make_sin_direct_tests(options: z.Options) -> None:
-    """Sines in float16."""
-    plain_pointwise(options, "SIN", np.sin, ["float16"])
-
-
-@z.register_make_test_function()
-def make_cos_direct_tests(options: z.Options) -> None:
-    """Cosines in float16."""
-    plain_pointwise(options, "COS", np.cos, ["float16"])
-
-
-@z.register_make_test_function()
-def make_exp_direct_tests(options: z.Options) -> None:
-    """Quantized exponentials. A 16-bit table cannot follow the corner where it saturates, so those have room."""
-    grids = [fitted("int8"), {"dtype": ["int16"], "span": [1, 7.3, 16], "share": [1.1]}]
-    quantized_pointwise(options, "EXP", np.exp, grids)
-
-
-@z.register_make_test_function()
-def make_log_direct_tests(options: z.Options) -> None:
-    """Quantized logarithms; at 16 bits, where the table is accurate."""
-    _of_positive(options, "LOG", np.log, 2048)
-
-
-@z.register_make_test_function()
-def make_rsqrt_direct_tests(options: z.Options) -> None:
-    """Quantized reciprocal square roots; at 16 bits, where the table is accurate."""
-    _of_positive(options, "RSQRT", lambda x: x**-0.5, 2048)
-
-
-@z.register_make_test_function()
-def make_sqrt_direct_tests(options: z.Options) -> None:
-    """Quantized square roots."""
-    _of_positive(options, "SQRT", np.sqrt, 0)

@@ -14,8 +14,10 @@ from op_tests._support.common import BROADCASTS, CHANNELS, RANKS
 Grid = dict[Any, Any]
 Draw = Callable[[z.Parameters], Sequence[Any]]  # both operands' values
 
-QUANTIZED = ["int8", "uint8", "int16"]
-MODES = ["int8", "int8_io", "16x8", "16x8_io"]
+BYTES = ["int8", "uint8"]
+QUANTIZED = [*BYTES, "int16"]
+INT8_MODES = ["int8", "int8_io"]
+MODES = [*INT8_MODES, "16x8", "16x8_io"]
 SHAPES = ("shape_a", "shape_b")
 # TensorFlow cannot broadcast over six axes that do not merge, so only the direct sets have the last of BROADCASTS.
 PAIRS = [*BROADCASTS[:-1], ([2, 3, 1, 2, 3, 2], [3, 2, 1, 1, 2])]
@@ -61,11 +63,14 @@ def ordered_specials(dtype: Any) -> z.Array:
     return values[values == values]
 
 
+def zero_point_for(dtype: str, signed: int) -> int:
+    """The zero point that does for this type what `signed` does for int8. At 16 bits and more it must be 0."""
+    return {"int8": signed, "uint8": signed + 128}.get(dtype, 0)
+
+
 def quantization(dtype: str, scale: float, zero_point: int) -> dict[str, Any]:
     """An int8 tensor's parameters, carried over to the type so that it spans about the same real values."""
-    if dtype == "int16":
-        return {"scale": scale / 256, "zero_point": 0}
-    return {"scale": scale, "zero_point": zero_point + 128 * (dtype == "uint8")}
+    return {"scale": scale / 256 if dtype == "int16" else scale, "zero_point": zero_point_for(dtype, zero_point)}
 
 
 def close_values(dtype: Any) -> Sequence[Any]:

@@ -9,21 +9,21 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS, RANKS, SIGNED, UNSIGNED
+from op_tests._support.common import CHANNELS, RANKS
+from op_tests._support.pairs import Grid, zero_point_for
 
-Grid = dict[Any, Any]
 Range = tuple[float, float]
 
-INT8 = ("int8", "int8_io")
-INT8_AND_16X8 = (*INT8, "16x8", "16x8_io")
 SPECIALS = ("nan", "infinity", "limits")
 # The minimum or maximum of NaN is the implementation's choice.
 ORDERED_SPECIALS = ("infinity", "limits")
-SHAPES = [*RANKS, *([size] for size in CHANNELS), [1, 1031]]
+EVERY_SHAPE = [*RANKS, *([size] for size in CHANNELS), [1, 1031]]
 FEW_SHAPES = [[37], [2, 3, 4, 5], [2, 1, 3, 2, 4]]
 # The converter folds away whatever it knows to be empty.
 RESIZED = {("shape", "dynamic"): [([3, 17], True), ([2, 3, 4, 5], [0]), ([2, 0, 1, 3], [1])]}
-CAST_TYPES = [tf.bool, *SIGNED, *UNSIGNED, tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.complex64]
+# The scales and zero points that the specification fixes.
+PROBABILITY = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
+SIGNED_UNIT = {"int8": (2**-7, 0), "uint8": (2**-7, 128), "int16": (2**-15, 0)}
 # Halves either side of odd and even numbers, their neighbours, and the sizes at which fractions run out.
 _TIES = [0.25, 0.49999997, 0.5, 0.50000006, 0.99999994, 1, 1.5, 2.5, 3.5, 6, 126.5, 8388607.5, 8388609, 2**31, 1e19]
 
@@ -84,7 +84,7 @@ def pointwise_grids(
     ties: bool = False,
 ) -> list[Grid]:
     """Float32 at each shape and in each range, then the further `dtypes` and quantization `modes`."""
-    grids: list[Grid] = [{"shape": SHAPES}, RESIZED, {"shape": [[5, 41]], "range": ranges}]
+    grids: list[Grid] = [{"shape": EVERY_SHAPE}, RESIZED, {"shape": [[5, 41]], "range": ranges}]
     grids += [special(*specials)] if specials else []
     grids += [{"values": ["ties"]}] if ties else []
     for dtype in dtypes:
@@ -96,7 +96,7 @@ def pointwise_grids(
     return grids
 
 
-def pointwise(
+def converted_set(
     options: z.Options,
     operator: str,
     function: Callable[[tf.Tensor], tf.Tensor],
@@ -113,11 +113,6 @@ def pointwise(
     z.make_zip_of_tests(
         options, pointwise_grids(**aspects), build_graph, expected_ops=operator.split(), tolerance=tolerance
     )
-
-
-def zero_point_for(dtype: str, signed: int) -> int:
-    """The zero point that does for this type what `signed` does for int8. At 16 bits and more it must be 0."""
-    return {"int8": signed, "uint8": signed + 128}.get(dtype, 0)
 
 
 def every_step(dtype: str, low: int | None = None) -> z.Array:
@@ -149,13 +144,11 @@ def rescaled(*dtypes: str) -> list[Grid]:
     return [eight_bits, *([{"dtype": ["int16"], ("span", "output_span"): spans}] if "int16" in dtypes else [])]
 
 
-def quantized_pointwise(
+def quantized_set(
     options: z.Options,
     operator: str,
-    definition: Callable[..., z.Array],
     grids: Sequence[Grid],
     *,
-    table: str | None = None,
     fields: Sequence[str] = (),
     positive: bool = False,
     fixed_output: Mapping[str, tuple[float, int]] | None = None,
@@ -165,7 +158,7 @@ def quantized_pointwise(
 
     A point gives `dtype`, the real `span` of the input type and its `zero_point` as for int8. The output is fitted to a
     `share` of the result, or has `output_span` and `output_zero_point`, or is fixed by the specification.
-    `fields` are passed from the point to the options `table` and to the definition.
+    `fields` are passed from the point to the operator's options.
     """
 
     def build_model(p: z.Parameters) -> z.DirectModel:
@@ -181,8 +174,7 @@ def quantized_pointwise(
         else:
             shift = zero_point_for(dtype, p.get("output_zero_point", 0))
             y = z.result("y", dtype, scale=p["output_span"] / steps, zero_point=shift)
-        chosen = z.builtin_options(table, **values) if table else None
-        return z.single_operator(operator, [x], [y], lambda x: definition(x, **values), chosen)
+        return z.single_operator(operator, [x], [y], options=z.builtin_options(**values) if values else None)
 
     z.make_zip_of_models(options, grids, build_model, **claims)
 
@@ -194,14 +186,8 @@ def half_tolerance(p: z.Parameters) -> z.Tolerance | None:
     return z.Tolerance(ulps=4, absolute=float(ml_dtypes.finfo(z.DTYPES[p["dtype"]]).eps) / 2)
 
 
-def plain_pointwise(
-    options: z.Options,
-    operator: str,
-    definition: Callable[[z.Array], z.Array],
-    dtypes: Sequence[str],
-    *,
-    exact: bool = False,
-    specials: Sequence[str] = SPECIALS,
+def plain_set(
+    options: z.Options, operator: str, dtypes: Sequence[str], *, exact: bool = False, specials: Sequence[str] = SPECIALS
 ) -> None:
     """Unquantized types that the converter does not give the operator."""
     grids: list[Grid] = [{"dtype": dtypes, "shape": [[67], [2, 3, 4, 5]]}]
@@ -215,6 +201,6 @@ def plain_pointwise(
             x = z.given_operand("x", dtype, listed_values(p, dtype))
         else:
             x = z.random_operand("x", dtype, p["shape"])
-        return z.single_operator(operator, [x], [z.result("y", dtype)], definition)
+        return z.single_operator(operator, [x], [z.result("y", dtype)])
 
     z.make_zip_of_models(options, grids, build_model, tolerance=None if exact else half_tolerance)
