@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS
+from op_tests._support.common import ACTIVATIONS, CHANNELS
 from op_tests._support.weighted import (
     FLOAT,
     HYBRID,
@@ -22,7 +22,6 @@ from op_tests._support.weighted import (
     without_bias,
 )
 from op_tests._support.windowing import (
-    ACTIVATIONS,
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,

@@ -8,9 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS
+from op_tests._support.common import ACTIVATIONS, CHANNELS
 from op_tests._support.windowing import (
-    ACTIVATIONS,
     ALL_STATIC,
     AT_BASELINE,
     BASELINE,

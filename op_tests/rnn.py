@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import zip_test_utils as z
-from op_tests._support.definitions import ACTIVATIONS
+from op_tests._support.common import ACTIVATIONS
 from op_tests._support.recurrent import (
     AUXILIARY,
     EVERY_ACTIVATION,

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 SIGNED = [tf.int8, tf.int16, tf.int32, tf.int64]
 UNSIGNED = [tf.uint8, tf.uint16, tf.uint32]
+ACTIVATIONS = ["NONE", "RELU", "RELU_N1_TO_1", "RELU6"]
 
 # One shape for each rank from 0 to 6. No two neighbouring sides are equal, so that swapped axes show.
 RANKS = [[], [37], [3, 17], [2, 5, 3], [2, 3, 4, 5], [2, 1, 3, 2, 4], [2, 3, 1, 2, 3, 2]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.definitions import ACTIVATIONS
+from op_tests._support.common import ACTIVATIONS
 
 Grid = dict[Any, Any]
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.windowing import ACTIVATIONS, SPECIAL, with_special
+from op_tests._support.common import ACTIVATIONS
+from op_tests._support.windowing import SPECIAL, with_special
 
 TYPES = ("dtype", "weights", "bias")
 FLOAT = ("float32", "float32", "float32")

@@ -43,7 +43,6 @@ EMPTY_BATCH = {WINDOW: [([0, 4, 5, 3], [3, 2], [2, 1])], "padding": ["SAME"], "d
 
 ALL_STATIC = z.quantized("float", "int8", "int8_io", "16x8", "16x8_io")
 INTEGER_ENDS = z.quantized("float", "int8_io", "16x8_io")
-ACTIVATIONS = ["NONE", "RELU", "RELU_N1_TO_1", "RELU6"]
 TF_ACTIVATIONS = {
     "NONE": lambda y: y,
     "RELU": tf.nn.relu,
