@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opzip.ops import paths
 from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Sum
 from opzip.ops.call import Call
 from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
@@ -62,6 +63,7 @@ define(
         unspecified=[signed_overflow(np.add)],
         unread=_POWERS_OF_TWO,
         micro="AddAdd",
+        paths=paths.BINARY,
     )
 )
 define(
@@ -75,6 +77,7 @@ define(
         unspecified=[signed_overflow(np.subtract)],
         unread=_POWERS_OF_TWO,
         micro="AddSub",
+        paths=paths.BINARY,
     )
 )
 define(
@@ -88,6 +91,7 @@ define(
         unspecified=[signed_overflow(np.multiply)],
         unread=[Unread("fusedActivationFunction=1", "an unsigned product is never negative", "uint32")],
         micro="AddMul",
+        paths=paths.BINARY,
     )
 )
 
@@ -122,6 +126,7 @@ define(
         version=by_type(int8=2),
         unspecified=[signed_overflow(_squared_difference)],
         micro="AddSquaredDifference",
+        paths=paths.BINARY,
     )
 )
 
@@ -211,6 +216,7 @@ for _name, _function in ("Maximum", np.maximum), ("Minimum", np.minimum):
             same_quantization=True,
             unspecified=[Unspecified(f"the {_name.lower()} of NaN and a number", any_nan)],
             micro=f"Add{_name}",
+            paths=paths.BINARY,
         )
     )
 

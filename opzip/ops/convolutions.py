@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call
 from opzip.ops.integers import products
@@ -116,6 +117,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         micro="AddConv2D",
+        paths=paths.CONVOLUTION,
     )
 )
 define(
@@ -131,6 +133,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
         micro="AddDepthwiseConv2D",
+        paths=paths.DEPTHWISE,
     )
 )
 define(
@@ -146,6 +149,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         micro="AddTransposeConv",
+        paths=paths.TRANSPOSED,
     )
 )
 define(Record("CONV_3D", _conv_3d, _FILTERS_LAST, _ROLES, "Conv3DOptions"))

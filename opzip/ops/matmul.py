@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call, Raw
 from opzip.ops.integers import products
@@ -92,6 +93,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION + HYBRID_OPTION,
         micro="AddFullyConnected",
+        paths=paths.DENSE,
     )
 )
 define(
@@ -107,5 +109,6 @@ define(
         unspecified=UNSPECIFIED,
         unread=HYBRID_OPTION,
         micro="AddBatchMatMul",
+        paths=paths.BATCHED,
     )
 )

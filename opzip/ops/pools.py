@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from opzip.ops import paths
 from opzip.ops.accuracy import EXACT, Relative, Sum
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
@@ -80,6 +81,7 @@ define(
         integers=partial(means.pool, _average),
         same_quantization=True,
         micro="AddAveragePool2D",
+        paths=paths.POOL,
     )
 )
 define(
@@ -94,6 +96,7 @@ define(
         spread=rising,
         unspecified=_NAN,
         micro="AddMaxPool2D",
+        paths=paths.POOL,
     )
 )
 define(
