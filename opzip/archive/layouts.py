@@ -8,6 +8,7 @@ import numpy as np
 from opzip.archive.index import MODEL_SUFFIX, CaseInfo, Invocation, TensorInfo
 from opzip.archive.values import format_values
 from opzip.tensors import COMPLEX, FLOAT8, PACKED, Array
+from opzip.tolerance.modes import is_read_dequantized
 
 _LARGE_BYTES = 1 << 20
 
@@ -81,10 +82,6 @@ def parse_table(text: bytes) -> list[tuple[dict[str, TensorText], dict[str, Tens
         return found
 
     return [(tensors(b"inputs"), tensors(b"outputs")) for _ in range(int(row(b"test_cases")))]
-
-
-def is_read_dequantized(output: TensorInfo) -> bool:
-    return output.quantization is not None and len(output.quantization.scale) == 1 and output.dtype != "uint8"
 
 
 def _has_subnormal_part(array: Array) -> bool:

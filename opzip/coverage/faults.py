@@ -9,14 +9,13 @@ from typing import Any
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
 from opzip.model.options import Options, defaults
+from opzip.ops.table import find_record
 from opzip.tensors import Quantization
 
 ACTIVATION = "fusedActivationFunction"
 ZERO_POINT, CHANNEL_SCALES = "zeroPoint", "channelScales"
 _PAIRS = {"strideH": "strideW", "dilationHFactor": "dilationWFactor", "filterHeight": "filterWidth"}
 _ONE_IS_NEUTRAL = re.compile(r"stride.*|dilation.*|filter.*|depthMultiplier|beta|window(Str|Di).*|baseDilations")
-# The specification fixes these outputs' zero points. LiteRT refuses another, so that any case would seem to catch it.
-_FIXED_OUTPUT = frozenset({"SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +72,9 @@ def _option_edits(options: Options) -> dict[tuple[str, str], dict[str, Any]]:
 
 def _misread_tensors(subgraph: Subgraph, operator: Operator, subject: str) -> dict[int, Quantization]:
     """The quantization that a faulty kernel would take each tensor to have, where that is not the true one."""
-    outputs = () if subject == ZERO_POINT and operator.name in _FIXED_OUTPUT else operator.outputs
+    record = find_record(operator.name, operator.is_custom)
+    # LiteRT refuses another zero point than the one that is fixed, so that any case would seem to catch it.
+    outputs = () if subject == ZERO_POINT and record and record.fixed_output else operator.outputs
     misread = {}
     for index in (*operator.inputs, *outputs, *operator.intermediates):
         true = None if index == ABSENT else subgraph.tensors[index].quantization

@@ -5,17 +5,14 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
-
 from opzip.coverage.faults import Fault, neutral_value
 from opzip.coverage.harmless import why_harmless
 from opzip.coverage.survey import Survey, Use
 from opzip.coverage.trials import CATCHES, Outcome
 from opzip.model.options import Options
+from opzip.ops.table import find_record
 
 Summary = dict[str, Any]
-
-_TABLES = {name.lower(): name for union in (schema.BuiltinOptions, schema.BuiltinOptions2) for name in vars(union)}
 
 
 def summarize(found: Survey, registered: dict[str, list[int]], outcomes: dict[Fault, Outcome] | None) -> Summary:
@@ -55,10 +52,10 @@ def covered(summary: Summary) -> dict[str, set[str]]:
 
 
 def _tables(operator: str, uses: list[Use]) -> set[Options]:
-    """Where no case has options, the defaults of the table that is named after the operator."""
+    """Where no case has options, the defaults of the operator's table."""
     tables = {use.options for use in uses if use.options}
-    name = _TABLES.get(operator.replace("_", "").lower() + "options")
-    return tables or ({Options.of(name)} if name else set())
+    record = find_record(operator)
+    return tables or ({Options.of(record.options)} if record and record.options else set())
 
 
 def _option_values(tables: set[Options]) -> dict[str, list[Any]]:

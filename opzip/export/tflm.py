@@ -10,21 +10,8 @@ from opzip.archive.index import Case, operators_of
 from opzip.export import sources
 from opzip.export.selection import Chosen
 from opzip.model.graph import Model
+from opzip.ops.table import find_record
 from opzip.tensors import DTYPES, PACKED
-
-# The methods of MicroMutableOpResolver that register builtin operators, less their "Add".
-_METHODS = """
-    Abs Add AddN ArgMax ArgMin AssignVariable AveragePool2D BatchMatMul BatchToSpaceNd BroadcastArgs BroadcastTo
-    CallOnce Cast Ceil Concatenation Conv2D Cos CumSum DepthToSpace DepthwiseConv2D Dequantize Div DynamicUpdateSlice
-    Elu EmbeddingLookup Equal Exp ExpandDims Fill Floor FloorDiv FloorMod FullyConnected Gather GatherNd Greater
-    GreaterEqual HardSwish If L2Normalization L2Pool2D LeakyRelu Less LessEqual Log LogSoftmax LogicalAnd LogicalNot
-    LogicalOr Logistic MaxPool2D Maximum Mean Minimum MirrorPad Mul Neg NotEqual Pack Pad PadV2 Prelu Quantize
-    ReadVariable ReduceAll ReduceMax ReduceMin Relu Relu6 Reshape ResizeBilinear ResizeNearestNeighbor ReverseV2 Round
-    Rsqrt SelectV2 Shape Sin Slice Softmax SpaceToBatchNd SpaceToDepth Split SplitV Sqrt Square SquaredDifference
-    Squeeze StridedSlice Sub Sum Svdf Tanh Transpose TransposeConv UnidirectionalSequenceLSTM Unpack VarHandle While
-    ZerosLike
-"""
-_REGISTRARS = {method.upper(): f"Add{method}" for method in _METHODS.split()}
 
 
 def obstacle(case: Case) -> str | None:
@@ -66,7 +53,8 @@ def _tests(cases: Iterable[Chosen]) -> Iterator[dict[str, Any]]:
 
 
 def _registrar(operator: str) -> str | None:
-    return _REGISTRARS.get(operator.replace("_", ""))
+    record = find_record(operator)
+    return record.micro if record else None
 
 
 def _arena_bytes(model: Model) -> int:

@@ -86,6 +86,11 @@ class Record:
         return self.roles[min(position, len(self.roles) - 1)]
 
     @functools.cached_property
+    def data_operand(self) -> int:
+        """The position of the first operand that holds data, or 0 if none does."""
+        return next((position for position, role in enumerate(self.roles) if role in (DATA, STORED)), 0)
+
+    @functools.cached_property
     def is_weighted(self) -> bool:
         """Whether it sums products of its data and weights."""
         return WEIGHTS in self.roles and isinstance(self.accuracy, Sum)

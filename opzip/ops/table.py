@@ -32,6 +32,11 @@ def record_of(operator: Operator) -> Record:
         raise error(f"opzip has no record of the {kind} {operator.name}.") from None
 
 
+def find_record(name: str, is_custom: bool = False) -> Record | None:
+    """For work that goes on without one, since an archive may hold any custom op."""
+    return RECORDS.get((name, is_custom))
+
+
 def look_up(operator: Operator, graph: Subgraph, machine: Machine | None = None) -> tuple[Record, Call]:
     record = record_of(operator)
     return record, Call(operator, graph, record.options, machine)

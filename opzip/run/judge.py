@@ -13,6 +13,7 @@ from opzip.archive.index import Case, CaseInfo, operators_of, presumed_under_tes
 from opzip.archive.read import open_archive
 from opzip.errors import UsageError
 from opzip.model.graph import Model
+from opzip.ops.table import find_record
 from opzip.run.results import Result
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import DTYPES
@@ -23,11 +24,6 @@ from opzip.workers.inside import ending_children, take_log, working_on
 from opzip.workers.notes import LOG_BYTES
 
 SETUP_SECONDS = inside.SETUP_SECONDS
-# The operand that holds the data, where it is not the first.
-_DATA_OPERAND = {
-    **dict.fromkeys(("SPLIT", "SELECT", "SELECT_V2", "FILL", "EMBEDDING_LOOKUP", "SCATTER_ND", "IF"), 1),
-    **dict.fromkeys(("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE", "SPARSE_TO_DENSE", "ONE_HOT", "HASHTABLE_LOOKUP"), 2),
-}
 _flush_c_streams = functools.partial(ctypes.CDLL(None).fflush, None)
 
 
@@ -151,7 +147,10 @@ def _working_type(model: Model, under_test: tuple[str, ...]) -> str:
     for subgraph in model.subgraphs:
         for operator in subgraph.operators:
             if operator.name in under_test:
-                data = () if operator.name == "QUANTIZE" else operator.inputs[_DATA_OPERAND.get(operator.name, 0) :][:1]
+                record = find_record(operator.name, operator.is_custom)
+                data = (
+                    () if operator.name == "QUANTIZE" else operator.inputs[record.data_operand if record else 0 :][:1]
+                )
                 for index in data + operator.outputs:
                     if index >= 0 and subgraph.tensors[index].dtype in DTYPES:
                         return subgraph.tensors[index].dtype

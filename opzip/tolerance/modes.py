@@ -1,17 +1,26 @@
 """The tolerance for an output: the stored one, or what `--tolerance` puts in its place."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from opzip.archive.index import TensorInfo
-from opzip.archive.layouts import is_read_dequantized
-from opzip.tensors import INEXACT, Array
+from opzip.tensors import INEXACT, Array, Quantization
 from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, widen
 
 _HALF_ULPS = 4
 _SMALLEST_NORMAL_HALF = 2.0**-14
+
+
+class Output(Protocol):
+    """What an archive's index says of one."""
+
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def quantization(self) -> Quantization | None: ...
+    @property
+    def tolerance(self) -> Tolerance | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +37,7 @@ class _Upstream:
         return np.where(magnitude < self.relative, self.absolute, self.relative * magnitude)
 
 
-def tolerance_for(mode: str, label: str, output: TensorInfo, expected: Array, limits: Limits | None = None) -> Any:
+def tolerance_for(mode: str, label: str, output: Output, expected: Array, limits: Limits | None = None) -> Any:
     if mode == "stored" and limits:
         return limits
     if mode == "exact":
@@ -40,13 +49,18 @@ def tolerance_for(mode: str, label: str, output: TensorInfo, expected: Array, li
     return upstream_tolerance(label, output)
 
 
-def upstream_tolerance(label: str, output: TensorInfo) -> Any:
+def upstream_tolerance(label: str, output: Output) -> Any:
     if is_read_dequantized(output):
         return Tolerance(steps=1020 if output.dtype == "int16" else 4)
     return _Upstream(0.2, 0.1) if "fully_quantize=True" in label else _Upstream(0.01, 1e-4)
 
 
-def _half_precision(output: TensorInfo, expected: Array) -> Tolerance:
+def is_read_dequantized(output: Output) -> bool:
+    """Whether upstream's reader compares real values, and not the stored integers."""
+    return output.quantization is not None and len(output.quantization.scale) == 1 and output.dtype != "uint8"
+
+
+def _half_precision(output: Output, expected: Array) -> Tolerance:
     """A small element can be the difference of large terms, so the tensor's largest magnitude counts too."""
     stored, share = output.tolerance or EXACT, _HALF_ULPS * EPSILON["float16"]
     magnitudes = np.abs(widen(expected))
