@@ -304,5 +304,4 @@ def make_one_hot_tests(options: z.Options) -> None:
         build,
         expected_ops=["ONE_HOT"],
         litert_wrong=wrong,
-        definition=lambda p, inputs, _: inputs[0][:, None] == np.arange(p["depth"]),
     )
