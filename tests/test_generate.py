@@ -236,8 +236,9 @@ def make_attention_tests(options):
         return z.single_operator(name, operands, [z.result("y", "float32")], attend, {"scale": 0.5}, custom=True)
 
     kernel = "ai_edge_litert.pywrap_genai_ops:GenAIOpsRegisterer"
-    z.make_zip_of_models(options, [{"kernel": [False]}], build_model)
-    z.make_zip_of_models(options, [{"kernel": [True]}], build_model, op_registerers=[kernel])
+    tolerance = z.Tolerance(ulps=16, absolute=1e-6)
+    z.make_zip_of_models(options, [{"kernel": [False]}], build_model, tolerance=tolerance)
+    z.make_zip_of_models(options, [{"kernel": [True]}], build_model, op_registerers=[kernel], tolerance=tolerance)
 """)
     opzip("generate", tmp_path, "--all", "--op_tests", tmp_path)
     assert [case.info.confirmation for case in cases(tmp_path / "attention.zip").values()] == [

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from opzip.generate.bounds import derive_tolerances
 
-from opzip.archive.index import Invocation
 from opzip.archive.read import Archive
 from opzip.cases.claims import checked_claim
 from opzip.errors import UsageError
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
+from opzip.reference.bounds import assess
 from opzip.tolerance.compare import Tolerance
 
 EDGES = Path(__file__).parent / "op_files/edges.py"
@@ -95,5 +94,5 @@ def test_a_false_condition_claims_nothing(nothing):
 def test_a_stored_bound_is_not_rounded_down():
     tensors = [Tensor(name, "float32", (1,)) for name in "xy"]
     model = Model([Subgraph(tensors, (0,), (1,), [Operator("LOG", (0,), (1,))])])
-    (tolerance,) = derive_tolerances(model, [Invocation([np.ones(1, np.float32)], [np.zeros(1, np.float32)])])
+    (tolerance,) = assess(model, [[np.ones(1, np.float32)]]).tolerances
     assert 2**-23 <= tolerance.absolute < 1.01 * 2**-23

@@ -50,7 +50,8 @@ def faulty(opzip, tmp_path_factory):
         ("constant/constant_copy=1:", "is 0.0 throughout"),
         ("constant/constant_copy=2:", "same model and inputs as constant/constant_copy=1"),
         ("disputed/", "gives no reason"),
-        ("two_steps_off/", "in steps"),
+        ("two_steps_off/", "numpy: output 0"),
+        ("blames_litert/", "numpy: output 0"),
     ],
 )
 def test_each_failure_is_named(faulty, start, cause):
@@ -120,7 +121,7 @@ def test_broken_and_duplicate_op_files_are_named(opzip, tmp_path):
 
 
 def test_a_changed_private_api_means_the_plain_route(opzip, tmp_path):
-    (tmp_path / "gone.py").write_text("from opzip.convert import private\nprivate._UPDATE_OP_VERSION = 'renamed'\n")
+    (tmp_path / "gone.py").write_text("from opzip.convert import private\ndel private.conversion_flags\n")
     done = opzip(
         "generate", tmp_path, "--zip_to_output=fine.zip", "--op_tests", FAULTY, "--op_tests", tmp_path / "gone.py"
     )

@@ -19,6 +19,7 @@ from opzip.convert.recipes import Recipe, take_recipes
 from opzip.errors import UsageError
 from opzip.tensors import FLOATS, Array, as_array, to_raw, type_name
 
+REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)  # of a grid point, by TensorFlow
 _UNIFORM_CALIBRATION_SAMPLES = 100
 _DRAWN_CALIBRATION_SAMPLES = 3
 _CALIBRATION_ELEMENTS_AT_ONCE = 1 << 20
@@ -96,6 +97,11 @@ def build_case_graph(
         session, keyed_inputs, keyed_outputs = _frozen(session, keyed_inputs, keyed_outputs, fast)
     input_range = parameters.get("input_range", (-1, 1)) if not recipes else (-1, 1)
     return CaseGraph(session, keyed_inputs, keyed_outputs, invocations, recipes, input_range, seed)
+
+
+def restart_keras_names() -> None:
+    """Its layers' names count up across graphs."""
+    tf.keras.utils.clear_session(free_memory=False)
 
 
 def _horizon(ahead: bool) -> Any:

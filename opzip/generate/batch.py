@@ -4,11 +4,9 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-import tensorflow as tf
-
 from opzip.cases.declaration import Declaration
 from opzip.convert import batched
-from opzip.convert.graphs import CaseGraph
+from opzip.convert.graphs import REFUSALS, CaseGraph, restart_keras_names
 from opzip.convert.settings import ConverterFailure, Settings
 from opzip.generate.case import Draft
 from opzip.generate.job import Job, Outcome, Point
@@ -17,7 +15,6 @@ from opzip.generate.logs import steady
 from opzip.workers.pool import SEVERAL, take_log, working_on
 
 _BATCH_BYTES = 8 << 20  # of tensors; their text takes several times that
-_TF_FAILURES = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)
 
 
 class Batch:
@@ -71,13 +68,13 @@ class Batch:
     def _build(self, declaration: Declaration, point: Point) -> Draft | Outcome:
         if point.repeated:
             return Outcome("repeated", "It repeats an earlier grid point.")
-        if self._uses_keras:  # its layers' names count up across graphs
-            tf.keras.utils.clear_session(free_memory=False)
+        if self._uses_keras:
+            restart_keras_names()
         draft = Draft(self._job, declaration, point)
         try:
             draft.build()
         except (Exception, SystemExit) as error:
-            is_tf_failure = isinstance(error, _TF_FAILURES) and not declaration.is_direct
+            is_tf_failure = isinstance(error, REFUSALS) and not declaration.is_direct
             return Outcome("tf_error" if is_tf_failure else "error", steady(explain(error)), self._log())
         draft.log = self._log()
         if draft.is_skipped:

@@ -1,5 +1,6 @@
 """What passes between the command and its workers. Nothing here imports TensorFlow, so the command never does."""
 
+import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,7 +11,8 @@ Status = Literal[
     "written", "repeated", "skipped", "tf_error", "converter_error", "known_bug", "error", "crash", "timeout"
 ]
 
-PRELOAD = ["opzip.generate.worker"]
+_WORKER = "opzip.generate.worker"
+PRELOAD = [_WORKER]
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,4 @@ class WorkerStep:
     name: str
 
     def __call__(self, job: Job, items: Sequence[Any]) -> Iterator[Any]:
-        from opzip.generate import worker
-
-        yield from getattr(worker, self.name)(job, items)
+        yield from getattr(importlib.import_module(_WORKER), self.name)(job, items)

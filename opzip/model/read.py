@@ -54,13 +54,6 @@ def read_model(content: bytes) -> Model:
         raise ValueError(f"a damaged TFLite model: it refers past its end at byte {len(content)}") from error
 
 
-def read_versions(content: bytes) -> dict[str, int]:
-    """Each operator's version, without the cost of reading the rest."""
-    reader = _Reader(content)
-    codes = reader.tables(reader.table(0, "Model")[1], "OperatorCode")
-    return {name: version for name, version, _ in map(reader.operator_code, codes)}
-
-
 class _Reader(Flatbuffer):
     def model(self) -> Model:
         root = self.table(0, "Model")

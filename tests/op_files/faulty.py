@@ -133,5 +133,14 @@ def make_declared_dispute_tests(options):
 
 
 @z.register_make_test_function()
-def make_litert_wrong_tests(options):
+def make_blames_litert_tests(options):
     add_one(options, np.subtract, litert_wrong="It adds.")
+
+
+@z.register_make_test_function()
+def make_litert_wrong_tests(options):
+    def build_model(p):
+        x = z.given_operand("x", "float32", [np.inf, *range(p["size"])])
+        return z.single_operator("ADD", [x, x], [z.result("y", "float32")], options=z.builtin_options())
+
+    z.make_zip_of_models(options, [{"size": [6]}], build_model, litert_wrong="It clamps an infinity.")
