@@ -54,6 +54,8 @@ def variants(op: Operator, graph: Subgraph) -> Iterator[Node]:
             yield changed, Subgraph(tensors, (), (), [changed])
     if any(tensor.dtype == "float32" for tensor in tensors) and not any(tensor.quantization for tensor in tensors):
         for dtype in TYPES:
+            if dtype == "int16" and op.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+                continue  # with int16 weights the converter's rule reads a second output, and aborts
             yield op, Subgraph([replace(t, dtype=dtype) if t.dtype == "float32" else t for t in tensors], (), (), [op])
 
 
