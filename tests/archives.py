@@ -77,7 +77,7 @@ def max_pool_case(strides=(1, 2), shape=(1, 5, 7, 3), **fields):
 def members_of(cases, *, with_index=True):
     members = {index.MANIFEST: "".join(f"{case.info.stem}\n" for case in cases).encode()}
     if with_index:
-        header = {"format_version": index.FORMAT_VERSION, "cases": [case.info for case in cases]}
+        header = {"format_version": 1, "cases": [case.info for case in cases]}
         members[index.INDEX] = orjson.dumps(header)
     for case in cases:
         stem = case.info.stem

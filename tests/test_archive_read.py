@@ -76,7 +76,7 @@ def edited_index(**changes):
         (VALUES, lambda text: text.replace(b"shape,2,3", b"shape,3,2"), "disagree with index.json"),
         (VALUES, lambda text: text.replace(b"test_cases,1", b"test_cases,0"), "0 invocations"),
         ("index.json", lambda text: text[:-9], "cannot read index.json"),
-        ("index.json", lambda text: text.replace(b'"format_version":1', b'"format_version":2'), "Upgrade opzip"),
+        ("index.json", lambda text: text.replace(b'"format_version":1', b'"format_version":3'), "Upgrade opzip"),
         ("index.json", edited_index(label=7), "cannot read index.json"),
         ("index.json", edited_index(inputs=[]), "disagree with index.json"),
     ],

@@ -136,9 +136,9 @@ def _value_changes(old: Case, new: Case, tolerance_for: ToleranceFor) -> list[Ch
 
 def _matched(old: Case, new: Case, side: str) -> Iterator[tuple[str, TensorInfo, TensorInfo, Array, Array]]:
     """Tensors go by their keys, as the order can differ. A key that one side lacks is a change of the model."""
-    places = {tensor.name: (place, tensor) for place, tensor in enumerate(getattr(new.info, side))}
     for number, (before, after) in enumerate(zip(old.invocations, new.invocations, strict=False)):
-        for tensor, array in zip(getattr(old.info, side), getattr(before, side), strict=True):
+        places = {tensor.name: (place, tensor) for place, tensor in enumerate(getattr(new.info.call(number), side))}
+        for tensor, array in zip(getattr(old.info.call(number), side), getattr(before, side), strict=True):
             if tensor.name in places:
                 place, other = places[tensor.name]
                 where = tensor.name + (f" in invocation {number}" if len(old.invocations) > 1 else "")

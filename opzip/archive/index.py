@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from opzip.model.graph import Model
+from opzip.model.entries import entry_of
+from opzip.model.graph import SIGNATURE_KEY, Model
 from opzip.tensors import Array, Quantization
 from opzip.tolerance.compare import Limits, Tolerance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the highest. An archive has the lowest that can hold its cases
 INDEX, MANIFEST = "index.json", "manifest.txt"
 MODEL_SUFFIX, VALUES_SUFFIX, SCRIPT_SUFFIX = ".bin", ".inputs", "_tests.txt"
-LIMITS_SUFFIX = ".limits"
+LIMITS_SUFFIX, TENSORS_SUFFIX = ".limits", ".tensors"
 PARTIAL_SUFFIX = ".partial.zip"  # of a partial archive that would otherwise replace a whole one
 
 Confirmation = Literal["confirmed", "unconfirmed", "disputed"]
@@ -36,6 +37,23 @@ class TensorInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class CallInfo:
+    """What one invocation calls, and with which shapes. Tensors are in the order of the signature's subgraph."""
+
+    signature: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "CallInfo":
+        return cls(fields["signature"], **_sides(fields))
+
+
+def _sides(fields: dict[str, Any]) -> dict[str, tuple[TensorInfo, ...]]:
+    return {side: tuple(map(TensorInfo.from_json, fields[side])) for side in ("inputs", "outputs")}
+
+
+@dataclass(frozen=True, slots=True)
 class CaseInfo:
     """What is known of a case without opening its members. An archive with no index gives the first four fields."""
 
@@ -45,7 +63,7 @@ class CaseInfo:
     parameters: dict[str, str]
     operators: tuple[str, ...] = ()  # the distinct ones, in the model's order
     under_test: tuple[str, ...] = ()
-    inputs: tuple[TensorInfo, ...] = ()  # in the model's order, as are the outputs
+    inputs: tuple[TensorInfo, ...] = ()  # of the first invocation and in the model's order, as are the outputs
     outputs: tuple[TensorInfo, ...] = ()
     invocations: int = 1
     expected_from: str = "tensorflow"  # or "definition", "numpy", "litert-reference", "litert-optimized"
@@ -53,13 +71,23 @@ class CaseInfo:
     kernels: dict[str, str] = field(default_factory=dict)  # "reference", "optimized", "numpy": "agrees", or how not
     note: str = ""
     digest: str = ""  # of the model and the inputs
+    calls: tuple[CallInfo, ...] = ()  # for each invocation, unless all call the default signature with the same shapes
+    is_binary: bool = False  # whether its tensors are in a `.tensors` member, in place of the text
+
+    def call(self, invocation: int) -> CallInfo:
+        return self.calls[invocation] if self.calls else CallInfo(SIGNATURE_KEY, self.inputs, self.outputs)
+
+    @property
+    def format_version(self) -> int:
+        """The first whose readers understand the case."""
+        return 2 if self.calls or self.is_binary else 1
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "CaseInfo":
-        tensors = {side: tuple(map(TensorInfo.from_json, fields[side])) for side in ("inputs", "outputs")}
         names = {key: tuple(fields[key]) for key in ("operators", "under_test")}
-        known = {name: fields[name] for name in cls.__slots__}  # a later release may have added others
-        return cls(**{**known, **tensors, **names})
+        # A later release may have added other fields, and the first one lacks these two.
+        fields = {"is_binary": False, **fields, "calls": tuple(map(CallInfo.from_json, fields.get("calls", ())))}
+        return cls(**{**{name: fields[name] for name in cls.__slots__}, **_sides(fields), **names})
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,25 +112,16 @@ class Case:
     invocations: list[Invocation]
 
 
-def keys_in_order(model: Model) -> tuple[list[str], list[str]]:
-    """The signature's key for each of the model's inputs, and for each of its outputs."""
-    return _keys_of(model.main.inputs, model.input_keys), _keys_of(model.main.outputs, model.output_keys)
-
-
-def _keys_of(indices: tuple[int, ...], keys: dict[str, int]) -> list[str]:
-    unused: dict[int, list[str]] = {}  # two outputs can be one tensor
-    for key, index in keys.items():
-        unused.setdefault(index, []).append(key)
-    return [unused[index].pop(0) if len(unused[index]) > 1 else unused[index][0] for index in indices]
-
-
-def describe_tensors(model: Model, invocation: Invocation) -> tuple[tuple[TensorInfo, ...], ...]:
+def describe_tensors(
+    model: Model, invocation: Invocation, signature: str = SIGNATURE_KEY
+) -> tuple[tuple[TensorInfo, ...], ...]:
     """The inputs and the outputs, with no tolerances."""
-    main = model.main
-    sides = zip(keys_in_order(model), (main.inputs, main.outputs), (invocation.inputs, invocation.outputs), strict=True)
+    entry = entry_of(model, signature)
+    graph = entry.graph
+    sides = (entry.input_keys, graph.inputs, invocation.inputs), (entry.output_keys, graph.outputs, invocation.outputs)
     return tuple(
         tuple(
-            TensorInfo(key, main.tensors[index].dtype, array.shape, main.tensors[index].quantization)
+            TensorInfo(key, graph.tensors[index].dtype, array.shape, graph.tensors[index].quantization)
             for key, index, array in zip(*side, strict=True)
         )
         for side in sides

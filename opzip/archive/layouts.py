@@ -27,14 +27,15 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[l
         script += _field(b"input", tensor, _shape(tensor.shape))
     script.append(b"}\n")
     for number, invocation in enumerate(invocations):
+        call = info.call(number)
         script.append(b"invoke {\n")
-        table.append(b"inputs,%d\n" % len(info.inputs))
-        for tensor, array in zip(info.inputs, invocation.inputs, strict=True):
+        table.append(b"inputs,%d\n" % len(call.inputs))
+        for tensor, array in zip(call.inputs, invocation.inputs, strict=True):
             text = format_values(array)
             table += _rows(tensor, array, text)
             script += _field(b"input", tensor, text)
-        table.append(b"outputs,%d\n" % len(info.outputs))
-        for tensor, array in zip(info.outputs, invocation.outputs, strict=True):
+        table.append(b"outputs,%d\n" % len(call.outputs))
+        for tensor, array in zip(call.outputs, invocation.outputs, strict=True):
             text = format_values(array)
             table += _rows(tensor, array, text)
             if tensor.quantization and is_read_dequantized(tensor):
@@ -50,6 +51,8 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[l
 
 def suits_upstream_reader(info: CaseInfo, invocations: Sequence[Invocation]) -> bool:
     """Whether upstream's C++ reader can take the case, which is otherwise left out of the manifest."""
+    if info.format_version > 1:
+        return False
     tensors = info.inputs + info.outputs
     if any(tensor.dtype in PACKED or tensor.dtype in FLOAT8 for tensor in tensors):
         return False

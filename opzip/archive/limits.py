@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opzip.archive.index import Invocation, TensorInfo
+from opzip.archive.index import CaseInfo, Invocation, TensorInfo
 from opzip.tensors import Array, from_raw, to_raw
 from opzip.tolerance.compare import Limits
 
@@ -14,17 +14,21 @@ _DRIFT = struct.Struct("<2d")
 _ANY_DRIFT = -math.inf, math.inf
 
 
+def has_limits(info: CaseInfo) -> bool:
+    return any(tensor.has_limits for call in info.calls or [info] for tensor in call.outputs)
+
+
 def pack_limits(invocations: Sequence[Invocation]) -> list[bytes]:
     pieces = []
     for invocation in invocations:
-        for expected, limits in zip(invocation.outputs, invocation.limits, strict=True):
+        for expected, limits in zip(invocation.outputs, invocation.limits, strict=bool(invocation.limits)):
             if limits:
                 pieces.append(_DRIFT.pack(*(limits.drift or _ANY_DRIFT)))
                 pieces += [_against(to_raw(expected), to_raw(end)) for end in (limits.low, limits.high)]
     return pieces
 
 
-def with_limits(invocations: Sequence[Invocation], outputs: Sequence[TensorInfo], member: bytes) -> list[Invocation]:
+def with_limits(invocations: Sequence[Invocation], info: CaseInfo, member: bytes) -> list[Invocation]:
     """Raises ValueError if the member does not fit the outputs."""
     rest = memoryview(member)
 
@@ -41,8 +45,8 @@ def with_limits(invocations: Sequence[Invocation], outputs: Sequence[TensorInfo]
         return Limits(low, high, None if drift == _ANY_DRIFT else drift)
 
     limited = []
-    for invocation in invocations:
-        pairs = zip(outputs, invocation.outputs, strict=True)
+    for number, invocation in enumerate(invocations):
+        pairs = zip(info.call(number).outputs, invocation.outputs, strict=True)
         limits = [unpack(tensor, expected) if tensor.has_limits else None for tensor, expected in pairs]
         limited.append(Invocation(invocation.inputs, invocation.outputs, limits))
     if rest:

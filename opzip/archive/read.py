@@ -13,14 +13,16 @@ from typing import Any
 import orjson
 
 from opzip.archive import index
+from opzip.archive.binary import unpack_tensors
 from opzip.archive.folders import DiskFolder, Folder, ZipFolder, is_litter, open_folder
 from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import TensorText, parse_table
-from opzip.archive.limits import with_limits
+from opzip.archive.limits import has_limits, with_limits
 from opzip.archive.pieces import Piece
 from opzip.archive.values import parse_values
 from opzip.errors import UsageError
-from opzip.model.graph import Model
+from opzip.model.entries import entry_of
+from opzip.model.graph import Model, Subgraph
 from opzip.model.read import read_model
 from opzip.tensors import DTYPES, Array
 
@@ -146,25 +148,13 @@ class Archive:
 
     def load(self, info: CaseInfo) -> Case:
         content, model = self.model(info)
-        name = info.stem + index.VALUES_SUFFIX
+        name = info.stem + (index.TENSORS_SUFFIX if info.is_binary else index.VALUES_SUFFIX)
         with self._parsing(name):
-            input_keys, output_keys = index.keys_in_order(model)
-            invocations = [
-                Invocation(
-                    _arrays(model, model.main.inputs, input_keys, inputs),
-                    _arrays(model, model.main.outputs, output_keys, outputs),
-                )
-                for inputs, outputs in parse_table(self.member(name))
-            ]
-            if not invocations or (info.outputs and len(invocations) != info.invocations):
-                raise ValueError(f"it holds {len(invocations)} invocations")
-            first = invocations[0]
-            found = [[array.shape for array in side] for side in (first.inputs, first.outputs)]
-            if info.outputs and found != [[tensor.shape for tensor in side] for side in (info.inputs, info.outputs)]:
-                raise ValueError(f"its tensors' shapes disagree with {index.INDEX}")
-        if any(tensor.has_limits for tensor in info.outputs):
+            member = self.member(name)
+            invocations = unpack_tensors(info, member) if info.is_binary else _from_text(info, model, member)
+        if has_limits(info):
             with self._parsing(info.stem + index.LIMITS_SUFFIX):
-                invocations = with_limits(invocations, info.outputs, self.member(info.stem + index.LIMITS_SUFFIX))
+                invocations = with_limits(invocations, info, self.member(info.stem + index.LIMITS_SUFFIX))
         if not info.outputs:
             inputs, outputs = index.describe_tensors(model, invocations[0])
             operators = index.operators_of(model)
@@ -187,10 +177,28 @@ class Archive:
             raise UsageError(f"{self.path}: cannot read {name}: {cause}.") from None
 
 
-def _arrays(model: Model, indices: tuple[int, ...], keys: list[str], texts: dict[str, TensorText]) -> list[Array]:
+def _from_text(info: CaseInfo, model: Model, member: bytes) -> list[Invocation]:
+    table = parse_table(member)
+    if not table or (info.outputs and len(table) != info.invocations):
+        raise ValueError(f"it holds {len(table)} invocations")
+    invocations = []
+    for number, (input_texts, output_texts) in enumerate(table):
+        call = info.call(number)
+        entry = entry_of(model, call.signature)
+        inputs = _arrays(entry.graph, entry.graph.inputs, entry.input_keys, input_texts)
+        outputs = _arrays(entry.graph, entry.graph.outputs, entry.output_keys, output_texts)
+        if info.outputs and [item.shape for item in inputs + outputs] != [
+            end.shape for end in call.inputs + call.outputs
+        ]:
+            raise ValueError(f"its tensors' shapes disagree with {index.INDEX}")
+        invocations.append(Invocation(inputs, outputs))
+    return invocations
+
+
+def _arrays(graph: Subgraph, indices: tuple[int, ...], keys: list[str], texts: dict[str, TensorText]) -> list[Array]:
     arrays = []
     for position, key in zip(indices, keys, strict=True):
-        tensor = model.main.tensors[position]
+        tensor = graph.tensors[position]
         if tensor.dtype not in DTYPES:
             raise ValueError(f"{key} has the type {tensor.dtype}, which has no text form")
         arrays.append(parse_values(texts[key].values, tensor.dtype, texts[key].shape))

@@ -11,10 +11,11 @@ import orjson
 from isal import isal_zlib
 
 from opzip.archive import index
+from opzip.archive.binary import pack_tensors
 from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import CaseInfo, Confirmation, Invocation
 from opzip.archive.layouts import format_layouts, suits_upstream_reader
-from opzip.archive.limits import pack_limits
+from opzip.archive.limits import has_limits, pack_limits
 from opzip.errors import UsageError
 
 
@@ -29,6 +30,7 @@ class PackedCase:
     confirmation: Confirmation
     note: str
     digest: str
+    format_version: int
 
 
 def pack_case(
@@ -43,9 +45,15 @@ def pack_case(
 
     `passes_upstream` is false if upstream's reader would fail a result that is right.
     """
-    table, script = format_layouts(info, invocations)
-    members = [(index.MODEL_SUFFIX, [content]), (index.VALUES_SUFFIX, table), (index.SCRIPT_SUFFIX, script)]
-    if any(tensor.has_limits for tensor in info.outputs):
+    members = [(index.MODEL_SUFFIX, [content])]
+    if info.is_binary:
+        members.append((index.TENSORS_SUFFIX, pack_tensors(invocations)))
+    else:
+        table, script = format_layouts(info, invocations)
+        members.append((index.VALUES_SUFFIX, table))
+        if not info.calls:  # which upstream's script has no way to say
+            members.append((index.SCRIPT_SUFFIX, script))
+    if has_limits(info):
         members.append((index.LIMITS_SUFFIX, pack_limits(invocations)))
     for kernels, results in dissent.items():
         plain_outputs = tuple(replace(tensor, quantization=None) for tensor in info.outputs)
@@ -53,14 +61,13 @@ def pack_case(
     if graph_def is not None:
         members.append((".pbtxt", [graph_def.encode()]))
     if any(sum(map(len, pieces)) > MEMBER_LIMIT for _, pieces in members):
-        raise UsageError(
-            "Its model or its tensors' text is over the limit of 1 GB. Use smaller tensors or fewer samples."
-        )
+        raise UsageError("Its model or its tensors are over the limit of 1 GB. Use smaller tensors or fewer samples.")
     line = ""
     if passes_upstream and info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
         line = f"{info.stem}\n" if info.stem == info.label else f"{info.stem} {info.label}\n"
     named = [(info.stem + suffix, member) for suffix, member in members]
-    return PackedCase(info.label, named, orjson.dumps(info), line, info.confirmation, info.note, info.digest)
+    entry = orjson.dumps(info)
+    return PackedCase(info.label, named, entry, line, info.confirmation, info.note, info.digest, info.format_version)
 
 
 class ArchiveWriter:
@@ -70,6 +77,7 @@ class ArchiveWriter:
         self._zip = zipfile.ZipFile(file, "w")
         self._manifest = tempfile.TemporaryFile()  # noqa: SIM115
         self._entries = tempfile.TemporaryFile()  # noqa: SIM115
+        self._format_version = 1
 
     def __enter__(self) -> Self:
         return self
@@ -81,6 +89,7 @@ class ArchiveWriter:
     def add_case(self, case: PackedCase) -> None:
         for name, pieces in case.members:
             self._add(name, pieces)
+        self._format_version = max(self._format_version, case.format_version)
         self._manifest.write(case.manifest_line.encode())
         self._entries.write((b",\n" if self._entries.tell() else b"\n") + case.index_entry)
 
@@ -89,7 +98,7 @@ class ArchiveWriter:
 
     def finish(self, header: Mapping[str, Any]) -> None:
         """Writes the manifest, and the index with `header`'s fields ahead of its cases."""
-        opening = orjson.dumps({"format_version": index.FORMAT_VERSION, **header})[:-1] + b',"cases":['
+        opening = orjson.dumps({"format_version": self._format_version, **header})[:-1] + b',"cases":['
         self._manifest.seek(0)
         self._entries.seek(0)
         self._add(index.MANIFEST, self._manifest)
@@ -97,10 +106,12 @@ class ArchiveWriter:
 
     def _add(self, name: str, pieces: Iterable[bytes]) -> None:
         entry = zipfile.ZipInfo(name)  # dated 1980
-        entry.compress_type = zipfile.ZIP_DEFLATED
+        is_deflated = not name.endswith(index.TENSORS_SUFFIX)
+        entry.compress_type = zipfile.ZIP_DEFLATED if is_deflated else zipfile.ZIP_STORED
         entry.external_attr = 0o100644 << 16
         with self._zip.open(entry, "w") as member:
             # ISA-L deflates three times as fast as zlib's fastest level, and as small. zipfile has no option for it.
-            member._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
+            if is_deflated:
+                member._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
             for piece in pieces:
                 member.write(piece)

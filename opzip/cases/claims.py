@@ -22,12 +22,17 @@ class Claims:
     litert_wrong: str | None = None  # what LiteRT gets wrong, as the definition shows
     litert_crashes: Sequence[str] = ()  # "reference", "optimized": kernels that must not be tried
     unrunnable: str | None = None  # why LiteRT's wheel cannot run the model at all
+    binary: bool = False  # its tensors are stored once, in binary, which upstream's reader cannot take
 
 
 def checked_claim(name: str, value: Any) -> Any:
     """The value in its plain form, or None if it claims nothing, as in `condition and "reason"`."""
     if value is None or (not value and name != "tolerance" and not isinstance(value, Collection)) or value is False:
         return None
+    if name == "binary":
+        if value is not True:
+            raise UsageError(f"binary is {value!r}. Give True or False.")
+        return value
     if name == "tolerance":
         return _checked_tolerance(value)
     if name in ("expected_ops", "absent_ops", "litert_crashes"):

@@ -1,12 +1,13 @@
 """How a set describes a model that is built with no converter: operands, nodes, subgraphs and a definition."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from opzip.cases.data import random_values
+from opzip.model.graph import SIGNATURE_KEY
 from opzip.tensors import Array, Quantization, as_array, integer_limits, type_name
 
 Scale = float | Sequence[float] | Array | None
@@ -53,11 +54,19 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A subgraph, to be given as the value of an option such as `bodySubgraphIndex`."""
+    """A subgraph, to be given as the value of an option such as `bodySubgraphIndex`, or as a further signature."""
 
     inputs: Sequence[Operand]
     outputs: Sequence[Operand]
     nodes: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """One invocation. `inputs` has a function in place of an operand's own `draw`, whose values may have any shape."""
+
+    inputs: Mapping[Operand, Callable[[], Any]] = field(default_factory=dict)
+    signature: str = SIGNATURE_KEY
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,8 @@ class DirectModel:
     outputs: Sequence[Operand]
     nodes: Sequence[Node]
     definition: Callable[..., Any] | None = None
-    invocations: int = 1
+    invocations: int | Sequence[Invoke] = 1
+    signatures: Mapping[str, Body] = field(default_factory=dict)  # besides the default one, which the above describe
 
 
 def single_operator(
@@ -83,7 +93,7 @@ def single_operator(
     definition: Callable[..., Any] | None = None,
     options: OptionValues | Mapping[str, Any] | bytes | None = None,
     *,
-    invocations: int = 1,
+    invocations: int | Sequence[Invoke] = 1,
     **node: Any,
 ) -> DirectModel:
     return DirectModel(inputs, outputs, [Node(name, inputs, outputs, options, **node)], definition, invocations)

@@ -8,7 +8,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from opzip.archive.index import keys_in_order
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
@@ -16,6 +15,7 @@ from opzip.convert import private
 from opzip.convert.graphs import CaseGraph
 from opzip.convert.settings import Converted, ConverterFailure, Settings
 from opzip.model.cut import Cutter
+from opzip.model.entries import entry_of
 from opzip.model.graph import SIGNATURE_KEY, Model
 from opzip.model.read import read_model
 from opzip.model.write import write_model
@@ -61,7 +61,7 @@ def convert_saved_model(
 
     def calibration() -> Iterator[list[Array]]:
         keys = list(case.inputs)
-        order = [keys.index(key) for key in keys_in_order(read_model(float_models[-1]))[0]] if float_models else None
+        order = [keys.index(key) for key in entry_of(read_model(float_models[-1])).input_keys] if float_models else None
         for sample in case.calibration_samples():
             yield [sample[position] for position in order] if order else dict(zip(keys, sample, strict=True))  # type: ignore[misc]
 

@@ -9,6 +9,7 @@ from opzip.archive.index import Case
 from opzip.archive.read import open_archive
 from opzip.coverage.faults import Fault, with_fault
 from opzip.coverage.survey import Candidate
+from opzip.model.entries import entry_of
 from opzip.model.write import write_model
 from opzip.progress import Progress
 from opzip.runtimes.loaded_model import Kernels, LoadedModel
@@ -102,8 +103,10 @@ def _try_faults(path: Path, trials: Sequence[Trial]) -> Iterator[str]:
 def _judge(case: Case, content: bytes, kernels: Kernels) -> str:
     try:
         loaded = LoadedModel(content, case.model.main, kernels)
-        for invocation in case.invocations:
-            results = zip(case.info.outputs, invocation.outputs, loaded.invoke(invocation.inputs), strict=True)
+        for number, invocation in enumerate(case.invocations):
+            call = case.info.call(number)
+            outputs = loaded.invoke(invocation.inputs, entry_of(case.model, call.signature))
+            results = zip(call.outputs, invocation.outputs, outputs, strict=True)
             for position, (output, expected, actual) in enumerate(results):
                 tolerance = tolerance_for("stored", case.info.label, output, expected, invocation.limits_of(position))
                 if mismatch := compare(expected, actual, tolerance):

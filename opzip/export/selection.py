@@ -70,6 +70,8 @@ class Exported:
                 progress.advance()
 
     def _why_not(self, case: Case, size: int) -> str | None:
+        if case.info.calls:
+            return "its invocations differ in signature or shape"
         too_large = self.max_case_bytes is not None and size > self.max_case_bytes
         return self.obstacle(case) or ("larger than --max_case_bytes" if too_large else None)
 

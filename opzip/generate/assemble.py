@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 
 from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
 from opzip.errors import UsageError, did_you_mean
-from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import ABSENT, SIGNATURE_KEY, Model, Operator, Signature, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
 from opzip.ops.table import record_of
 from opzip.ops.versions import UNSET_VERSION
@@ -28,25 +28,47 @@ _ENUMS = (
 _ENUM_VALUES = {**TYPE_CODES, **{name: value for enum in _ENUMS for value, name in enum_names(enum).items()}}
 
 
-def model_inputs(direct: DirectModel) -> list[Operand]:
-    return [operand for operand in dict.fromkeys(direct.operands) if operand and operand.draw and not operand.const]
+def bodies_of(direct: DirectModel) -> dict[str, Body]:
+    """By signature, the default one first. Their inputs are the operands that are fed."""
+    if SIGNATURE_KEY in direct.signatures:
+        raise UsageError(f"The model's own operands, outputs and nodes are {SIGNATURE_KEY}. Choose another key.")
+    described = {SIGNATURE_KEY: Body(direct.operands, direct.outputs, direct.nodes), **direct.signatures}  # type: ignore[arg-type]
+    bodies = {}
+    for key, body in described.items():
+        inputs = [operand for operand in dict.fromkeys(body.inputs) if operand and operand.draw and not operand.const]
+        names = [operand.name for operand in dict.fromkeys([*inputs, *body.outputs])]
+        if len(set(names)) < len(names):
+            raise UsageError(f"The model's inputs and outputs need different names, but are called {', '.join(names)}.")
+        bodies[key] = Body(inputs, body.outputs, body.nodes)
+    return bodies
 
 
-def build_model(direct: DirectModel, values: Mapping[Operand, Array]) -> tuple[Model, list[tuple[Operand, Tensor]]]:
-    """The model, and the tensors that are yet to get a shape. Operators that state no version get UNSET_VERSION."""
-    inputs = model_inputs(direct)
-    names = [operand.name for operand in dict.fromkeys([*inputs, *direct.outputs])]
-    if len(set(names)) < len(names):
-        raise UsageError(f"The model's inputs and outputs need different names, but are called {', '.join(names)}.")
-    builder = _Builder(values)
-    builder.add(Body(inputs, direct.outputs, direct.nodes))
-    main = builder.subgraphs[0]
-    model = Model(
-        builder.subgraphs,
-        {operand.name: index for operand, index in zip(inputs, main.inputs, strict=True)},
-        {operand.name: index for operand, index in zip(direct.outputs, main.outputs, strict=True)},
-    )
-    return model, builder.shapeless
+def build_model(
+    bodies: Mapping[str, Body], constants: Mapping[Operand, Array], first: Mapping[str, Sequence[Array]]
+) -> tuple[Model, list[tuple[Operand, Tensor]]]:
+    """The model, and the tensors that are yet to get a shape. Operators that state no version get UNSET_VERSION.
+
+    `first` has the inputs of each signature's first invocation.
+    """
+    builder, signatures = _Builder(dict(constants)), []
+    for key, body in bodies.items():
+        builder.values.update(zip(body.inputs, first[key], strict=True))
+        graph = builder.subgraphs[number := builder.add(body)]
+        inputs, outputs = (
+            tuple(sorted({operand.name: index for operand, index in zip(*side, strict=True)}.items()))
+            for side in ((body.inputs, graph.inputs), (body.outputs, graph.outputs))
+        )
+        signatures.append(Signature(key, inputs, outputs, number))
+    several = tuple(signatures) if len(signatures) > 1 else None
+    return Model(builder.subgraphs, dict(signatures[0].inputs), dict(signatures[0].outputs), several), builder.shapeless
+
+
+def free_axes(tensor: Tensor, shapes: Sequence[tuple[int, ...]]) -> None:
+    """Marks the axes along which these shapes differ as ones that may be resized."""
+    if {len(shape) for shape in shapes} != {len(tensor.shape)}:
+        raise UsageError(f"{tensor.name} changes its rank between invocations. Make a case of each rank.")
+    sides = zip(tensor.shape_signature or tensor.shape, *shapes, strict=True)
+    tensor.shape_signature = tuple(stated if len(set(found)) == 1 else -1 for stated, *found in sides)
 
 
 def give_shape(tensor: Tensor, operand: Operand, shape: tuple[int, ...]) -> None:
@@ -58,8 +80,8 @@ def give_shape(tensor: Tensor, operand: Operand, shape: tuple[int, ...]) -> None
 
 
 class _Builder:
-    def __init__(self, values: Mapping[Operand, Array]) -> None:
-        self._values = values
+    def __init__(self, values: dict[Operand, Array]) -> None:
+        self.values = values
         self.shapeless: list[tuple[Operand, Tensor]] = []
         self.subgraphs: list[Subgraph] = []
 
@@ -86,9 +108,9 @@ class _Builder:
         return number
 
     def _tensor(self, operand: Operand) -> Tensor:
-        values = self._values.get(operand)
+        values = self.values.get(operand)
         if values is None and operand.const and operand.draw:  # a constant that is not among the model's operands
-            values = as_array(operand.draw(), operand.dtype)
+            values = self.values[operand] = as_array(operand.draw(), operand.dtype)
         shape = operand.shape if operand.shape is not None or values is None else values.shape
         quantization = operand.quantization if isinstance(operand.quantization, Quantization) else None
         tensor = Tensor(operand.name, operand.dtype, (), None, quantization)

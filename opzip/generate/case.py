@@ -96,13 +96,16 @@ class Draft:
         registerers = [
             resolve_registerer(item, ".") if isinstance(item, str) else item for item in declaration.op_registerers
         ]
-        bench = Bench(converted.content, converted.model, claims, registerers)
-        expectations = {group[0]: self._confirm(bench, group) for group in _by_shape(source.samples)}
-        for expected in expectations.values() if claims.tolerance is None else ():
-            if message := why_vacuous(bench.model, expected.invocations, expected.tolerances):
+        signatures = source.signatures if isinstance(source, DirectCase) else ()
+        bench = Bench(converted.content, converted.model, claims, registerers, signatures)
+        groups = [list(range(len(signatures)))] if signatures else _by_shape(source.samples)
+        expectations = {group[0]: self._confirm(bench, group) for group in groups}
+        parts = [part for expected in expectations.values() for part in expected.by_signature(bench)]
+        for graph, expected in parts if claims.tolerance is None else ():
+            if message := why_vacuous(graph, expected.invocations, expected.tolerances):
                 may_redraw = self._job.strict and not any(missing_claims(expected, claims))
                 return Outcome("error", message, self.log, poor_data=may_redraw)
-        checked = expectations.values() if self._job.strict else ()
+        checked = [expected for _, expected in parts] if self._job.strict else ()
         missing = [flaw for expected in checked for flaw in missing_claims(expected, claims)]
         beyond_spec = self._described.get("beyond_spec") == "True"
         poor = [flaw for expected in checked for flaw in flaws_of_data(expected, claims, beyond_spec)]
@@ -128,7 +131,7 @@ class Draft:
             return confirm(bench, [fit_inputs(bench.model.main, inputs) for inputs in feeds])
         defined = self._by_definition(bench, samples)
         expectation = confirm(bench, feeds, ("tensorflow", outputs), is_defined=bool(defined))
-        if defined and (message := disagreement(samples, defined, expectation.tolerances)):
+        if defined and (message := disagreement(samples, defined, expectation.call_tolerances)):
             raise UsageError(f"The definition does not give TensorFlow's result: {message}")
         return expectation
 
@@ -152,7 +155,7 @@ class Draft:
 
 
 def _by_shape(samples: Sequence[Invocation]) -> list[list[int]]:
-    """The invocations of one case share their shapes, so a sample with others is another case."""
+    """Unless a set lists its invocations they share their shapes, so a sample with others is another case."""
     groups: dict[tuple[Any, ...], list[int]] = {}
     for position, sample in enumerate(samples):
         groups.setdefault(tuple(array.shape for array in sample.inputs + sample.outputs), []).append(position)

@@ -1,14 +1,16 @@
 """Decides a case's expected values, and whether the reference interpreter and LiteRT's kernels bear them out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 from opzip.archive.index import Confirmation, Invocation
 from opzip.cases.claims import Claims
 from opzip.errors import UsageError
-from opzip.model.graph import Model
+from opzip.model.entries import Entry, entry_of
+from opzip.model.graph import SIGNATURE_KEY, Model, Subgraph
 from opzip.ops.spread import Unbounded
 from opzip.ops.table import NoRecord
 from opzip.reference.bounds import Assessment, assess, rounded_up
@@ -25,7 +27,7 @@ _KERNELS: tuple[Kernels, ...] = ("reference", "optimized")
 @dataclass(frozen=True)
 class Expectation:
     invocations: Sequence[Invocation]
-    tolerances: Sequence[Tolerance]
+    call_tolerances: Sequence[Sequence[Tolerance]]  # for each invocation and each of its outputs
     expected_from: str
     confirmation: Confirmation = "confirmed"
     opinions: dict[str, str] = field(default_factory=dict)  # for each kind of kernels and NUMPY: AGREES, or how not
@@ -33,6 +35,19 @@ class Expectation:
     dissent: dict[str, Sequence[Invocation]] = field(default_factory=dict)
     agreeing: Sequence[Sequence[Invocation]] = ()  # the results of LiteRT's kernels that pass
     unspecified: Sequence[str] = ()
+
+    @property
+    def tolerances(self) -> Sequence[Tolerance]:
+        """For each output of the first invocation, which those of the same signature share."""
+        return self.call_tolerances[0]
+
+    def by_signature(self, bench: "Bench") -> Iterator[tuple[Subgraph, "Expectation"]]:
+        """Each subgraph that is called, with its own invocations."""
+        called = [entry.number for entry in bench.entries(len(self.invocations))]
+        for number in dict.fromkeys(called):
+            own = [item == number for item in called]
+            invocations, tolerances = list(compress(self.invocations, own)), list(compress(self.call_tolerances, own))
+            yield bench.model.subgraphs[number], replace(self, invocations=invocations, call_tolerances=tolerances)
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,12 @@ class Bench:
     model: Model
     claims: Claims = field(default_factory=Claims)
     registerers: Sequence[Any] = ()
+    signatures: Sequence[str] = ()  # the one that each invocation calls, if the set says
+
+    def entries(self, invocations: int) -> list[Entry]:
+        return [entry_of(self.model, key) for key in self.signatures] or [
+            entry_of(self.model, SIGNATURE_KEY)
+        ] * invocations
 
     def run(self, kernels: Kernels, feeds: Sequence[list[Array]]) -> list[Invocation] | str:
         """The results, or why there are none."""
@@ -50,14 +71,16 @@ class Bench:
             return "crashes"
         try:
             loaded = LoadedModel(self.content, self.model.main, kernels, registerers=self.registerers)
-            return [Invocation(inputs, loaded.invoke(inputs)) for inputs in feeds]
+            return list(map(Invocation, feeds, map(loaded.invoke, feeds, self.entries(len(feeds)))))
         except (RuntimeError, ValueError) as error:
             return f"fails: {' '.join(str(error).split())}"
 
 
-def disagreement(expected: Sequence[Invocation], actual: Sequence[Invocation], tolerances: Sequence[Any]) -> str | None:
+def disagreement(
+    expected: Sequence[Invocation], actual: Sequence[Invocation], call_tolerances: Sequence[Sequence[Any]]
+) -> str | None:
     """An output's limits, if it has any, take the place of its tolerance."""
-    for wanted, got in zip(expected, actual, strict=True):
+    for wanted, got, tolerances in zip(expected, actual, call_tolerances, strict=True):
         for position, (*arrays, tolerance) in enumerate(zip(wanted.outputs, got.outputs, tolerances, strict=True)):
             if mismatch := compare(arrays[0], arrays[1], wanted.limits_of(position) or tolerance):
                 return f"output {position}: {mismatch.message}"
@@ -76,8 +99,9 @@ def confirm(
     `is_defined` says that a set's own definition vouches for them.
     """
     results = {kernels: bench.run(kernels, feeds) for kernels in _KERNELS}
+    subgraphs = [entry.number for entry in bench.entries(len(feeds))]
     try:
-        assessment = assess(bench.model, feeds, bench.claims.tolerance)
+        assessment = assess(bench.model, feeds, bench.claims.tolerance, subgraphs)
     except Unbounded as error:
         raise UsageError(f"No tolerance can be derived: {error}. Change the data, or declare a tolerance.") from None
     except (NoRecord, NotImplementedError, *INVALID_OPERANDS) as error:
@@ -106,7 +130,7 @@ def outputs_of(results: Any, count: int) -> list[Array]:
 
 
 def _opinion(expectation: Expectation, results: Sequence[Invocation]) -> str:
-    return disagreement(expectation.invocations, results, expectation.tolerances) or AGREES
+    return disagreement(expectation.invocations, results, expectation.call_tolerances) or AGREES
 
 
 def _has_integer_kernels(model: Model, given: object) -> bool:
@@ -120,7 +144,7 @@ def _with_reference(
 ) -> Expectation:
     source, outputs = given or (NUMPY, assessment.outputs)
     bare = list(map(Invocation, feeds, outputs))
-    expectation = Expectation(bare, assessment.tolerances, source, unspecified=assessment.unspecified)
+    expectation = Expectation(bare, assessment.call_tolerances, source, unspecified=assessment.unspecified)
     reference = list(map(Invocation, feeds, assessment.outputs, assessment.limits))
     opinion = _opinion(expectation, reference) if given else AGREES
     invocations = list(map(_moved, reference, outputs)) if opinion == AGREES else bare
@@ -147,6 +171,8 @@ def _without_reference(
     error: Exception,
 ) -> Expectation:
     cause = str(error).rstrip(".") or type(error).__name__
+    if len(set(bench.signatures)) > 1:
+        raise UsageError(f"The reference interpreter must run a model with several signatures, but fails: {cause}.")
     if given:
         source, invocations = given[0], list(map(Invocation, feeds, given[1]))
     elif isinstance(alone := results["reference"], list):
@@ -165,7 +191,7 @@ def _without_reference(
         else:
             raise UsageError(f"No tolerance can be derived: {cause}. Declare one, as in tolerance=Tolerance(ulps=4).")
     said = "has no record" if isinstance(error, NoRecord) else "fails"
-    return Expectation(invocations, tolerances, source, opinions={NUMPY: f"{said}: {cause}"})
+    return Expectation(invocations, [tolerances] * len(invocations), source, opinions={NUMPY: f"{said}: {cause}"})
 
 
 def _of_tensorflows_kernel(invocations: Sequence[Invocation], position: int) -> Tolerance:

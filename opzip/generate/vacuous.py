@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opzip.archive.index import Invocation
-from opzip.model.graph import Model
+from opzip.model.graph import Subgraph
 from opzip.reference.ranges import magnitude
 from opzip.tensors import DTYPES, INEXACT, Array, type_name
 from opzip.tolerance.compare import EPSILON, Tolerance, widen
@@ -17,12 +17,12 @@ _SHARE_OF_RANGE = 1 / 8, 1 / 64
 _EPSILONS = 256, 32
 
 
-def why_vacuous(model: Model, invocations: Sequence[Invocation], tolerances: Sequence[Tolerance]) -> str | None:
+def why_vacuous(main: Subgraph, invocations: Sequence[Invocation], tolerances: Sequence[Tolerance]) -> str | None:
     for position, tolerance in enumerate(tolerances):
         if not (tolerance.steps or tolerance.absolute):
             continue
         expected = np.concatenate([invocation.outputs[position].ravel() for invocation in invocations])
-        if passing := _what_passes(model, position, tolerance, expected, invocations[0].inputs):
+        if passing := _what_passes(main, position, tolerance, expected, invocations[0].inputs):
             width = f"{tolerance.steps:,} steps" if tolerance.steps else f"{tolerance.absolute:.3g}"
             return (
                 f"The tolerance derived for output {position} is {width}, so {passing} would pass. Split the model, "
@@ -31,9 +31,10 @@ def why_vacuous(model: Model, invocations: Sequence[Invocation], tolerances: Seq
     return None
 
 
-def _what_passes(model: Model, position: int, tolerance: Tolerance, expected: Array, inputs: list[Array]) -> str | None:
-    main = model.main
-    levels = _levels(model, main.outputs[position]) if tolerance.steps else math.inf
+def _what_passes(
+    main: Subgraph, position: int, tolerance: Tolerance, expected: Array, inputs: list[Array]
+) -> str | None:
+    levels = _levels(main, main.outputs[position]) if tolerance.steps else math.inf
     if not math.isfinite(tolerance.absolute) or tolerance.steps >= levels / 2:
         return "nearly any value"
     expected = expected[np.isfinite(expected)]
@@ -56,9 +57,8 @@ def _what_passes(model: Model, position: int, tolerance: Tolerance, expected: Ar
     return passing if dtype in INEXACT and tolerance.absolute > _EPSILONS[many] * EPSILON[dtype] * size else None
 
 
-def _levels(model: Model, index: int) -> float:
+def _levels(main: Subgraph, index: int) -> float:
     """How many values the quantized output, or the tensor that it is dequantized from, can take."""
-    main = model.main
     if not main.tensors[index].quantization:
         index = next(operator.inputs[0] for operator in main.operators if index in operator.outputs)
     return float(2 ** (8 * DTYPES[main.tensors[index].dtype].itemsize))

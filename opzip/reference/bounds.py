@@ -22,24 +22,39 @@ class Assessment:
     outputs: list[list[Array]]  # for each invocation, as are the limits
     # None where the tolerance says as much. A drift is relative to these outputs.
     limits: list[list[Limits | None]]
-    tolerances: list[Tolerance]  # for each output: around the limits, and around quantized operators' whole steps
+    # Around the limits, and around quantized operators' whole steps. The invocations of a subgraph share theirs.
+    call_tolerances: list[list[Tolerance]]
     unspecified: list[str] = field(default_factory=list)  # what the case meets that right kernels differ on
 
+    @property
+    def tolerances(self) -> list[Tolerance]:
+        """For each output of the first invocation."""
+        return self.call_tolerances[0]
 
-def assess(model: Model, feeds: Sequence[Sequence[Array]], declared: Tolerance | None = None) -> Assessment:
+
+def assess(
+    model: Model, feeds: Sequence[Sequence[Array]], declared: Tolerance | None = None, subgraphs: Sequence[int] = ()
+) -> Assessment:
     """A declared tolerance replaces the derived one, except on outputs that are neither floats nor quantized.
 
+    `subgraphs` has the one that each invocation calls, by default the main one.
     Raises Unbounded, NoRecord, NotImplementedError, or ValueError and its like for operands that are not valid.
     """
-    fine = _Pass(model, feeds, declared)
+    subgraphs = subgraphs or [0] * len(feeds)
+    fine = _Pass(model, feeds, subgraphs, declared)
     # Behind one quantized operator its own whole steps are known. Behind more they must be carried along too.
     needs_second = any(bound.is_chained for bounds in fine.bounds for bound in bounds)
-    passes = [fine, _Pass(model, feeds, whole_steps=True)] if needs_second else [fine]
-    columns = zip(*(bounds for one in passes for bounds in one.bounds), strict=True)
+    passes = [fine, _Pass(model, feeds, subgraphs, whole_steps=True)] if needs_second else [fine]
+    tolerances = {}
+    for number in set(subgraphs):
+        rows = (
+            bounds for one in passes for bounds, called in zip(one.bounds, subgraphs, strict=True) if called == number
+        )
+        tolerances[number] = [_widest([bound.tolerance for bound in column]) for column in zip(*rows, strict=True)]
     return Assessment(
         fine.outputs,
         [[bound.limits for bound in bounds] for bounds in fine.bounds],
-        [_widest([bound.tolerance for bound in column]) for column in columns],
+        [tolerances[number] for number in subgraphs],
         list(fine.unspecified),
     )
 
@@ -61,6 +76,7 @@ class _Pass:
         self,
         model: Model,
         feeds: Sequence[Sequence[Array]],
+        subgraphs: Sequence[int],
         declared: Tolerance | None = None,
         whole_steps: bool = False,
     ) -> None:
@@ -70,10 +86,16 @@ class _Pass:
         self._ranges = Ranges(whole_steps)
         self._writers: dict[int, Step] = {}  # by the identity of a stored result
         interpreter = Interpreter(model, watch=self._watch)
-        tensors = [model.main.tensors[index] for index in model.main.outputs]
-        self.outputs = [interpreter.invoke(inputs) for inputs in feeds]
+        self.outputs = list(map(interpreter.invoke, feeds, subgraphs))
+        graphs = [model.subgraphs[number] for number in subgraphs]
         with np.errstate(all="ignore"):
-            self.bounds = [list(map(self._bound, tensors, outputs)) for outputs in self.outputs]
+            self.bounds = [
+                [
+                    self._bound(graph.tensors[index], stored)
+                    for index, stored in zip(graph.outputs, outputs, strict=True)
+                ]
+                for graph, outputs in zip(graphs, self.outputs, strict=True)
+            ]
 
     def _watch(self, step: Step) -> None:
         if not self._declared:

@@ -42,10 +42,10 @@ class Interpreter:
         self._rounding, self._watch = rounding, watch
         self._variables: dict[int, Any] = {}  # by the tensor's identity
 
-    def invoke(self, inputs: Sequence[Any]) -> list[Any]:
+    def invoke(self, inputs: Sequence[Any], subgraph: int = 0) -> list[Any]:
         """Inputs may have any shapes that the operators take. State carries over to the next invocation."""
         with np.errstate(all="ignore"):
-            return self.run(0, inputs)
+            return self.run(subgraph, inputs)
 
     def run(self, subgraph: int, inputs: Sequence[Any]) -> list[Any]:
         graph = self.model.subgraphs[subgraph]

@@ -12,6 +12,7 @@ from typing import Any
 from opzip.archive.index import Case, CaseInfo, operators_of, presumed_under_test
 from opzip.archive.read import open_archive
 from opzip.errors import UsageError
+from opzip.model.entries import entry_of
 from opzip.model.graph import Model
 from opzip.ops.table import find_record
 from opzip.run.results import Result
@@ -112,9 +113,11 @@ def result_of(job: Job, info: CaseInfo, model: Model | None, **verdict: Any) -> 
 
 
 def _judge(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
-    accepted, earlier_log = False, ""
+    accepted, earlier_log, workload = False, "", Workload.of(case)
+    if workload.calls and (reason := runtime.why_not_calls(workload)):
+        return {"status": "unsupported", "message": reason}
     try:
-        runtime.load(Workload.of(case))
+        runtime.load(workload)
         accepted, earlier_log = True, _printed()
         verdict = _invoke_and_compare(runtime, case, mode)
     except Verdict as ruling:
@@ -130,10 +133,14 @@ def _judge(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
 def _invoke_and_compare(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
     info = case.info
     for number, invocation in enumerate(case.invocations):
-        outputs = runtime.invoke(invocation.inputs)
-        if len(outputs) != len(info.outputs):
-            raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(info.outputs)}")
-        for position, (tensor, expected) in enumerate(zip(info.outputs, invocation.outputs, strict=True)):
+        call = info.call(number)
+        if info.calls:
+            outputs = runtime.invoke_entry(entry_of(case.model, call.signature), invocation.inputs)
+        else:
+            outputs = runtime.invoke(invocation.inputs)
+        if len(outputs) != len(call.outputs):
+            raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(call.outputs)}")
+        for position, (tensor, expected) in enumerate(zip(call.outputs, invocation.outputs, strict=True)):
             tolerance = tolerance_for(mode, info.label, tensor, expected, invocation.limits_of(position))
             if mismatch := compare(expected, outputs[position], tolerance):
                 where = {"output": tensor.name, "invocation": number}

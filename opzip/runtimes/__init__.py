@@ -6,7 +6,8 @@ import traceback
 from dataclasses import dataclass
 from typing import Self
 
-from opzip.archive.index import Case, TensorInfo
+from opzip.archive.index import CallInfo, Case, TensorInfo
+from opzip.model.entries import Entry
 from opzip.model.graph import Model
 from opzip.tensors import Array
 
@@ -50,13 +51,19 @@ class Workload:
     inputs: tuple[TensorInfo, ...]  # in the model's order and with their shapes at run time, as are the outputs
     outputs: tuple[TensorInfo, ...]
     feeds: list[list[Array]]  # the inputs of each invocation
+    calls: tuple[CallInfo, ...] = ()  # for each invocation, if they differ in signature or shape
 
     @classmethod
     def of(cls, case: Case) -> Self:
         info = case.info
-        outputs = tuple(TensorInfo(end.name, end.dtype, end.shape, end.quantization) for end in info.outputs)
         feeds = [invocation.inputs for invocation in case.invocations]
-        return cls(info.label, case.content, case.model, info.operators, info.under_test, info.inputs, outputs, feeds)
+        calls = tuple(CallInfo(call.signature, call.inputs, _bare(call.outputs)) for call in info.calls)
+        ends = info.inputs, _bare(info.outputs)
+        return cls(info.label, case.content, case.model, info.operators, info.under_test, *ends, feeds, calls)
+
+
+def _bare(outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+    return tuple(TensorInfo(end.name, end.dtype, end.shape, end.quantization) for end in outputs)
 
 
 class Verdict(Exception):
@@ -91,6 +98,14 @@ class Runtime(abc.ABC):
     @abc.abstractmethod
     def invoke(self, inputs: list[Array]) -> list[Array]:
         """The outputs in the model's order. State carries over to the next call."""
+
+    def why_not_calls(self, workload: Workload) -> str | None:
+        """Why it cannot run this case, whose invocations differ in signature or shape. Asked ahead of `load`."""
+        return f"{self.spec.name} is run with one signature and one set of shapes for each model"
+
+    def invoke_entry(self, entry: Entry, inputs: list[Array]) -> list[Array]:
+        """In place of `invoke` in such a case."""
+        return self.invoke(inputs)
 
     @abc.abstractmethod
     def close(self) -> None:

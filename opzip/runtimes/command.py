@@ -7,15 +7,16 @@ import shlex
 import shutil
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from opzip.archive.folders import MEMBER_LIMIT
-from opzip.archive.index import TensorInfo
+from opzip.archive.index import CallInfo, TensorInfo
 from opzip.errors import UsageError
+from opzip.model.graph import SIGNATURE_KEY
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import Array, from_raw, to_raw
 from opzip.workers.inside import run_program
@@ -23,6 +24,7 @@ from opzip.workers.processes import describe_exit
 
 PROTOCOL_VERSION = 1
 UNSUPPORTED_STATUS = 77
+_CALLS = "calls.json"
 # A wrapper script passes its child's death by a signal on as 128 + the signal's number.
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
@@ -45,19 +47,26 @@ class Adapter(Runtime):
     def load(self, workload: Workload) -> None:
         """One run of the program does every invocation."""
         name = self._case_folder.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        _write_case(Path(name), workload)
-        if status := run_program([word.replace("{dir}", name) for word in self._words], self._folder):
+        calls = workload.calls or [CallInfo(SIGNATURE_KEY, workload.inputs, workload.outputs)] * len(workload.feeds)
+        _write_case(Path(name), workload, calls)
+        words = [word.replace("{dir}", name).replace("{calls}", os.path.join(name, _CALLS)) for word in self._words]
+        if status := run_program(words, self._folder):
             raise _Exit(status)
         self._results = (
             [
                 _read_output(Path(name), _file_stem("output", position, number), tensor.dtype, tensor.shape)
-                for position, tensor in enumerate(workload.outputs)
+                for position, tensor in enumerate(call.outputs)
             ]
-            for number in range(len(workload.feeds))
+            for number, call in enumerate(calls)
         )
 
     def invoke(self, inputs: list[Array]) -> list[Array]:
         return next(self._results)
+
+    def why_not_calls(self, workload: Workload) -> str | None:
+        if "{calls}" in self.spec.target:
+            return None
+        return "its invocations differ in signature or shape: put {calls} in --command, and follow that file"
 
     def close(self) -> None:
         self._case_folder.close()
@@ -76,7 +85,7 @@ def _file_stem(side: str, position: int, invocation: int) -> str:
     return f"{side}_{position}.{invocation}" if invocation else f"{side}_{position}"
 
 
-def _write_case(folder: Path, workload: Workload) -> None:
+def _write_case(folder: Path, workload: Workload, calls: Sequence[CallInfo]) -> None:
     def described(tensors: tuple[TensorInfo, ...]) -> list[dict[str, Any]]:
         return [{"name": t.name, "dtype": t.dtype, "shape": t.shape, "quantization": t.quantization} for t in tensors]
 
@@ -89,6 +98,11 @@ def _write_case(folder: Path, workload: Workload) -> None:
         "outputs": described(workload.outputs),
     }
     (folder / "case.json").write_bytes(orjson.dumps(description, option=orjson.OPT_APPEND_NEWLINE))
+    listed = [
+        {"signature": call.signature, "inputs": described(call.inputs), "outputs": described(call.outputs)}
+        for call in calls
+    ]
+    (folder / _CALLS).write_bytes(orjson.dumps(listed, option=orjson.OPT_APPEND_NEWLINE))
     (folder / "model.tflite").write_bytes(workload.content)
     for number, inputs in enumerate(workload.feeds):
         for position, array in enumerate(inputs):

@@ -8,6 +8,7 @@ from typing import Any, cast
 from ai_edge_litert.interpreter import load_delegate
 
 from opzip.errors import UsageError
+from opzip.model.entries import Entry
 from opzip.model.graph import Subgraph
 from opzip.runtimes import REFUSAL, Runtime, RuntimeSpec, Verdict, Workload
 from opzip.runtimes.loaded_model import NO_KERNEL, Kernels, LoadedModel
@@ -46,6 +47,13 @@ class Adapter(Runtime):
     def invoke(self, inputs: list[Array]) -> list[Array]:
         assert self._loaded
         return self._loaded.invoke(inputs)
+
+    def why_not_calls(self, workload: Workload) -> None:
+        return None
+
+    def invoke_entry(self, entry: Entry, inputs: list[Array]) -> list[Array]:
+        assert self._loaded
+        return self._loaded.invoke(inputs, entry)
 
     def close(self) -> None:
         self._loaded = self.reservation = None

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
 
+from opzip.model.entries import Entry
 from opzip.model.graph import Subgraph
 from opzip.runtimes.user_code import Registerer
 from opzip.tensors import DTYPES, FLOAT8, PACKED, Array, to_raw, type_name
@@ -40,6 +41,7 @@ class LoadedModel:
         keep_intermediates: bool = False,
     ) -> None:
         self._main = main
+        self._shapes = [main.tensors[index].shape for index in main.inputs]
         self._allocated = False
         self.interpreter = InterpreterWithCustomOps(
             list(registerers),
@@ -51,15 +53,21 @@ class LoadedModel:
 
     def allocate(self, inputs: Sequence[Array]) -> None:
         """Resizes the inputs to these arrays' shapes and prepares the kernels. Doing so resets variable tensors."""
-        for index, array in zip(self._main.inputs, inputs, strict=True):
-            if array.shape != self._main.tensors[index].shape:
+        for index, shape, array in zip(self._main.inputs, self._shapes, inputs, strict=True):
+            if array.shape != shape:
                 self.interpreter.resize_tensor_input(index, np.array(array.shape, np.int32))
         self.interpreter.allocate_tensors()
-        self._allocated = True
+        self._shapes, self._allocated = [array.shape for array in inputs], True
 
-    def invoke(self, inputs: Sequence[Array]) -> list[Array]:
-        """One invocation. State carries over to the next, whose inputs must have the same shapes."""
-        if not self._allocated:
+    def invoke(self, inputs: Sequence[Array], entry: Entry | None = None) -> list[Array]:
+        """One invocation, by default of the main subgraph. State carries over to the next."""
+        if entry and entry.number:
+            # The runner is not kept, since the interpreter refuses to run while one refers to it.
+            outputs = self.interpreter.get_signature_runner(entry.key)(
+                **dict(zip(entry.input_keys, inputs, strict=True))
+            )
+            return [np.asarray(outputs[key]) for key in entry.output_keys]
+        if not self._allocated or self._shapes != [array.shape for array in inputs]:
             self.allocate(inputs)
         for index, array in zip(self._main.inputs, inputs, strict=True):
             self._write(index, array)

@@ -1,6 +1,7 @@
 """opzip's own reference interpreter."""
 
 from opzip import __version__
+from opzip.model.entries import Entry
 from opzip.ops.table import NoRecord
 from opzip.reference.interpreter import Interpreter
 from opzip.runtimes import Runtime, Verdict, Workload
@@ -14,8 +15,17 @@ class Adapter(Runtime):
         self._interpreter = Interpreter(workload.model)
 
     def invoke(self, inputs: list[Array]) -> list[Array]:
+        return self._run(inputs, 0)
+
+    def why_not_calls(self, workload: Workload) -> None:
+        return None
+
+    def invoke_entry(self, entry: Entry, inputs: list[Array]) -> list[Array]:
+        return self._run(inputs, entry.number)
+
+    def _run(self, inputs: list[Array], subgraph: int) -> list[Array]:
         try:
-            return self._interpreter.invoke(inputs)
+            return self._interpreter.invoke(inputs, subgraph)
         except (NoRecord, NotImplementedError) as error:
             raise Verdict("unsupported", str(error)) from None
 

@@ -58,6 +58,10 @@ class Adapter(Runtime):
         outputs = [_from_openvino(tensor) for tensor in self._request.output_tensors]
         return [outputs[position] for position in self._positions]
 
+    def why_not_calls(self, workload: Workload) -> str | None:
+        has_several = len(workload.model.signatures or ()) > 1
+        return "OpenVINO's TFLite front end reads only a model's first signature" if has_several else None
+
     def close(self) -> None:
         self._request = None
 
