@@ -58,7 +58,8 @@ class Slack:
     """How far a quantized kernel may be from the real result before it rounds, in steps of its output."""
 
     steps: float | Array
-    bias: float | None = None  # how far all elements together may lean one way, if that is much less
+    bias: float | Array | None = None  # the part of it by which all elements may lean one way, if that is much less
+    shared: Array | None = None  # equal for elements that err alike, as in one segment of a table; else their results
 
 
 @dataclass(frozen=True)

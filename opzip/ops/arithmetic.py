@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from opzip.ops import paths
-from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Sum
+from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Slack, Sum
 from opzip.ops.call import Call
 from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
 from opzip.ops.fused import activate
 from opzip.ops.integers import arithmetic as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
+from opzip.ops.slack import in_float32, of_terms, ratio_of, scale_of, second_rounding
 from opzip.ops.spread import unbounded, where_they_meet
 from opzip.tensors import Array
 
@@ -47,6 +48,12 @@ def _mul_version(op: Call) -> int:
     return max(by_type(int8=2, int16=4, int64=5, complex64=6, uint32=7, float16=8)(op), 3 if enlarges else 1)
 
 
+def _mul_slack(op: Call, *_: Array) -> Slack:
+    """From 16 bits to 8, the product is first rounded to 16."""
+    narrows = op.dtype() == "int16" != op.outputs[0].dtype
+    return Slack(second_rounding(ratio_of(op) * scale_of(op.inputs[1]) * (2**15 if narrows else 1)))
+
+
 _POWERS_OF_TWO = [
     Unread("potScaleInt16", "only the int16 kernel reads it", "(?!int16).*"),
     Unread("potScaleInt16", "it chooses between two ways to compute the same sum", "int16"),
@@ -60,6 +67,7 @@ define(
         options="AddOptions",
         version=_add_version,
         integers=integers.add,
+        slack=of_terms,
         unspecified=[signed_overflow(np.add)],
         unread=_POWERS_OF_TWO,
         micro="AddAdd",
@@ -74,6 +82,7 @@ define(
         options="SubOptions",
         version=_sub_version,
         integers=integers.sub,
+        slack=of_terms,
         unspecified=[signed_overflow(np.subtract)],
         unread=_POWERS_OF_TWO,
         micro="AddSub",
@@ -88,6 +97,7 @@ define(
         options="MulOptions",
         version=_mul_version,
         integers=integers.mul,
+        slack=_mul_slack,
         unspecified=[signed_overflow(np.multiply)],
         unread=[Unread("fusedActivationFunction=1", "an unsigned product is never negative", "uint32")],
         micro="AddMul",
@@ -106,12 +116,21 @@ def _squared_difference(a: Array, b: Array) -> Array:
     return np.square(a - b)
 
 
+def _squared_difference_slack(op: Call, _: Array, a: Array, b: Array) -> Slack:
+    """The finer operand is rounded, twice, to 1/64 of the other's step. At 16 bits both are, to two such steps."""
+    scales, output = [scale_of(tensor) for tensor in op.inputs], scale_of(op.outputs[0])
+    unit = max(scales) * (2 if op.dtype() == "int16" else 2**-6)
+    error = unit * (0.5 + 0.75 if op.dtype() == "int16" else 0.75)
+    return Slack((2 * abs(a - b) + error) * error / output + second_rounding(unit * unit / output))
+
+
 define(
     Record(
         "ADD_N",
         of_values(_add_all),
         Sum(lambda _, operands, __: len(operands)),
         options="AddNOptions",
+        slack=of_terms,
         unspecified=[signed_overflow(_add_all)],
         micro="AddAddN",
     )
@@ -122,6 +141,7 @@ define(
         of_values(_squared_difference),
         Pointwise(4),
         options="SquaredDifferenceOptions",
+        slack=_squared_difference_slack,
         spread=where_they_meet,
         version=by_type(int8=2),
         unspecified=[signed_overflow(_squared_difference)],
@@ -156,6 +176,7 @@ define(
         _fusing(_divide),
         Pointwise(3),
         options="DivOptions",
+        slack=in_float32,
         version=lambda op: 2 if _broadcasts_past_rank_4(op) else 1,
         unspecified=_OF_QUOTIENTS,
         micro="AddDiv",

@@ -3,10 +3,11 @@
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import EXACT, MOVES, Pointwise
+from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Slack
 from opzip.ops.call import Call, Raw
 from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
+from opzip.ops.slack import in_256ths, ratio_of, rescaled
 from opzip.ops.spread import unbounded
 from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
 
@@ -99,6 +100,10 @@ def _passes_on_a_tie(op: Call, x: Array) -> bool:
     return _near_a_tie(np.clip(steps, low, high) - zero)
 
 
+def _requantizing_slack(op: Call, _: Array, x: Array) -> Slack:
+    return Slack(rescaled(op).steps + in_256ths(op, ratio_of(op), x))
+
+
 _TIE = "a float on a tie between two steps"
 
 # Both keep the real value. Its tensor says how that is stored.
@@ -110,6 +115,7 @@ define(
         options="QuantizeOptions",
         version=_quantize_version,
         integers=quantize,
+        slack=_requantizing_slack,
         unspecified=[
             Unspecified(_TIE, _passes_on_a_tie),
             Unspecified("NaN, which no integer stands for", lambda _, x: bool(np.isnan(x).any())),

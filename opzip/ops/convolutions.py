@@ -11,6 +11,7 @@ from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, SHAPE, WEIGHTS, Record, Unread, define
+from opzip.ops.slack import of_products
 from opzip.ops.weighted import BIAS_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
 from opzip.ops.windows import Window
 from opzip.tensors import Array
@@ -114,6 +115,7 @@ define(
         _conv_2d_version,
         partial(products.conv_2d, _convolve),
         int16_steps=INT16_STEPS,
+        slack=of_products,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         micro="AddConv2D",
@@ -130,6 +132,7 @@ define(
         _depthwise_version,
         partial(products.depthwise_conv_2d, _convolve_depthwise),
         int16_steps=INT16_STEPS,
+        slack=of_products,
         unspecified=UNSPECIFIED,
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
         micro="AddDepthwiseConv2D",
@@ -146,6 +149,7 @@ define(
         _transpose_conv_version,
         partial(products.transpose_conv, _convolve_transposed_2d),
         int16_steps=INT16_STEPS,
+        slack=partial(of_products, data=2),
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         micro="AddTransposeConv",

@@ -11,6 +11,7 @@ from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call, Raw
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, WEIGHTS, Record, define
+from opzip.ops.slack import of_products
 from opzip.ops.weighted import BIAS_OPTION, HYBRID_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
 from opzip.tensors import Array
 
@@ -90,6 +91,7 @@ define(
         _fully_connected_version,
         partial(products.fully_connected, _multiply_rows),
         int16_steps=INT16_STEPS,
+        slack=of_products,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION + HYBRID_OPTION,
         micro="AddFullyConnected",
@@ -106,6 +108,7 @@ define(
         _batch_matmul_version,
         partial(products.batch_matmul, _multiply_batches),
         int16_steps=INT16_STEPS,
+        slack=of_products,
         unspecified=UNSPECIFIED,
         unread=HYBRID_OPTION,
         micro="AddBatchMatMul",

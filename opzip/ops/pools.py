@@ -11,6 +11,7 @@ from opzip.ops.call import Call
 from opzip.ops.fused import activate
 from opzip.ops.integers import means
 from opzip.ops.record import Record, Unspecified, define
+from opzip.ops.slack import rescaled
 from opzip.ops.spread import rising
 from opzip.ops.windows import Window
 from opzip.tensors import Array, round_away
@@ -79,6 +80,7 @@ define(
         options="Pool2DOptions",
         version=_version,
         integers=partial(means.pool, _average),
+        slack=rescaled,  # the sum is exact, and so is the rounding of its quotient
         same_quantization=True,
         micro="AddAveragePool2D",
         paths=paths.POOL,

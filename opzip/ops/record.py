@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opzip.ops.accuracy import MOVES, ORDERS, Accuracy, Relative, Slack, Sum
+from opzip.ops.accuracy import MOVES, ORDERS, Accuracy, Exact, Relative, Slack, Sum
 from opzip.ops.call import Call
 from opzip.ops.paths import Paths
+from opzip.ops.slack import rescaled
 from opzip.ops.spread import Spread, at_corners, bilinear, rising, sampled
 
 
@@ -94,6 +95,11 @@ class Record:
     def is_weighted(self) -> bool:
         """Whether it sums products of its data and weights."""
         return WEIGHTS in self.roles and isinstance(self.accuracy, Sum)
+
+    @functools.cached_property
+    def slack_of(self) -> Callable[..., Slack] | None:
+        """An exact operator can only have to rescale its result."""
+        return self.slack or (rescaled if isinstance(self.accuracy, Exact) else None)
 
     @functools.cached_property
     def spreads(self) -> Spread:

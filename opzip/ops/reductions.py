@@ -9,10 +9,11 @@ import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Sum, longest_side
+from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Slack, Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.integers import means
 from opzip.ops.record import DATA, INDICES, SHAPE, Record, Unspecified, by_type, define
+from opzip.ops.slack import SHORT_MULTIPLIER, ratio_of, scale_of, second_rounding, zero_point_apart
 from opzip.ops.spread import Doubt, Ends
 from opzip.tensors import DTYPES, Array, integer_limits
 
@@ -46,6 +47,34 @@ def _count(x: Array, axes: Array) -> int:
 def _mean(op: Call, x: Array, axes: Array) -> Any:
     total, count = _sum(op, x, axes), _count(x, axes)
     return total / count if x.dtype.kind in "fc" else np.sign(total) * (abs(total) // count)
+
+
+def _sum_slack(op: Call, _: Array, x: Array, axes: Array) -> Slack:
+    return Slack(second_rounding(ratio_of(op)) + _count(x, axes) * zero_point_apart(op))
+
+
+def _mean_slack(op: Call, _: Array, x: Array, axes: Array) -> Slack:
+    """The count is folded into the multiplier, whose shift may take only the count's whole power of two."""
+    count = max(1, _count(x, axes))
+    multipliers = ratio_of(op) / np.array([count, 2 ** (count.bit_length() - 1)])
+    return Slack(second_rounding(multipliers).max() + zero_point_apart(op))
+
+
+def _product_slack(op: Call, steps: Array, x: Array, axes: Array) -> Slack:
+    """Each factor takes an equal share of the output's scale, as an int16 multiplier.
+
+    The running product is rounded at each factor after the first, and the later factors magnify that.
+    """
+    along, count = sorted(_axes(x, axes)), max(1, _count(x, axes))
+    share = scale_of(op.outputs[0]) ** (-1 / count)
+    factors = abs(np.moveaxis(x, along, range(-len(along), 0))).reshape(*steps.shape, _count(x, axes)) * share
+    later = factors[..., :1:-1].cumprod(-1).sum(-1) + (count > 1)
+    return Slack(0.5 * scale_of(op.inputs[0]) * share * later + count * SHORT_MULTIPLIER * abs(steps))
+
+
+def _cumsum_slack(op: Call, *_: Array) -> Slack:
+    """Each term is brought to 2^-19 of its step (2^-14 at 16 bits), which is exact, and the sum is rounded twice."""
+    return Slack(second_rounding(ratio_of(op) * (2.0**-14 if op.dtype() == "int16" else 2.0**-19)))
 
 
 def _cumsum(op: Call, x: Array, axis: Array) -> Array:
@@ -149,6 +178,7 @@ _define_reduction(
     Sum(_terms),
     version=by_type(int8=2),
     integers=partial(means.reduction, _sum, False),
+    slack=_sum_slack,
     unspecified=[_overflow(_sum)],
     micro="AddSum",
 )
@@ -158,6 +188,7 @@ _define_reduction(
     Sum(_terms, is_mean=True),
     version=by_type(int8=2, int16=3),
     integers=partial(means.reduction, _sum, True),
+    slack=_mean_slack,
     unspecified=[_NOTHING],
     micro="AddMean",
 )
@@ -165,6 +196,7 @@ _define_reduction(
     "REDUCE_PROD",
     _product,
     Relative(1, _terms, is_product=True),
+    slack=_product_slack,
     version=by_type(int8=2, int16=2),
     unspecified=[_overflow(_product)],
 )
@@ -195,6 +227,7 @@ define(
         Sum(longest_side),
         (DATA, SHAPE),
         "CumsumOptions",
+        slack=_cumsum_slack,
         unspecified=[_overflow(_cumsum)],
         micro="AddCumSum",
     )

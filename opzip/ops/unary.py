@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from opzip.ops.accuracy import EXACT, Accuracy, Pointwise
+from opzip.ops.accuracy import EXACT, Accuracy, Pointwise, Slack
 from opzip.ops.call import Call
 from opzip.ops.elementwise import any_nan, beyond_a_table, of_values, signed_overflow
 from opzip.ops.record import Record, Unspecified, by_type, define
+from opzip.ops.slack import in_float32, tabulated
 from opzip.ops.spread import no_steeper_than_one
 from opzip.tensors import Array
 
@@ -42,7 +43,15 @@ _define("LOGICAL_NOT", np.logical_not, EXACT, options="LogicalNotOptions", micro
 _define("REAL", np.real, EXACT)
 _define("IMAG", np.imag, EXACT)
 _define("COMPLEX_ABS", np.abs, Pointwise(4))
-_define("SIN", np.sin, Pointwise(8, floor=2), version=by_type(float16=2), spread=no_steeper_than_one, micro="AddSin")
+_define(
+    "SIN",
+    np.sin,
+    Pointwise(8, floor=2),
+    version=by_type(float16=2),
+    spread=no_steeper_than_one,
+    slack=in_float32,
+    micro="AddSin",
+)
 _define(
     "COS",
     np.cos,
@@ -50,21 +59,28 @@ _define(
     options="CosOptions",
     version=by_type(float16=2),
     spread=no_steeper_than_one,
+    slack=in_float32,
     micro="AddCos",
 )
-_define("SQRT", np.sqrt, Pointwise(2), version=by_type(int8=2, int16=2), micro="AddSqrt")
+_define("SQRT", np.sqrt, Pointwise(2), version=by_type(int8=2, int16=2), slack=in_float32, micro="AddSqrt")
 _define(
     "SQUARE",
     np.square,
     Pointwise(2),
     options="SquareOptions",
     unspecified=[signed_overflow(np.square)],
+    slack=in_float32,
     micro="AddSquare",
 )
 
 
 def _rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
+
+
+def _rsqrt_slack(op: Call, steps: Array, x: Array) -> Slack:
+    """An 8-bit kernel rounds the root of the input's steps to 20 bits after the point, which leaves 16 or more."""
+    return tabulated(of_values(_rsqrt))(op, steps, x) if op.dtype() == "int16" else Slack(2.0**-16 * abs(steps))
 
 
 def _near_zero(op: Call, x: Array) -> bool:
@@ -87,6 +103,7 @@ _define(
     version=by_type(int8=2, int16=2),
     int16_steps=4 + 8 + 2,  # for inputs within 8 of zero
     unspecified=[beyond_a_table(of_values(np.exp))],
+    slack=tabulated(of_values(np.exp)),
     micro="AddExp",
 )
 _define(
@@ -96,6 +113,7 @@ _define(
     version=by_type(int8=2, int16=2),
     int16_steps=12 + 12 + 2,
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(np.log))],
+    slack=tabulated(of_values(np.log)),
     micro="AddLog",
 )
 _define(
@@ -105,5 +123,6 @@ _define(
     version=by_type(int8=2, int16=3),
     int16_steps=12 + 8 + 2,
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(_rsqrt))],
+    slack=_rsqrt_slack,
     micro="AddRsqrt",
 )

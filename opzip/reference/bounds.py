@@ -161,11 +161,13 @@ def _drift(found: Range, tensor: Tensor, stored: Array) -> tuple[float, float] |
     if found.bias is None or not stored.size:
         return None
     assert tensor.quantization
-    real, steps = found.bias
-    lean = steps * tensor.quantization.scales(real.ndim)
+    real, slack = found.bias
+    lean = slack.bias * tensor.quantization.scales(real.ndim)
     low, high = rounded_ends(real - lean, real + lean, tensor)
     first, last = rounded_ends(found.low, found.high, tensor)
-    chance = _DRIFT_DEVIATIONS * math.sqrt(np.square(last - first).sum())
+    _, groups = np.unique(stored if slack.shared is None else slack.shared, return_inverse=True)
+    free = np.bincount(groups.ravel(), np.maximum(last - high, low - first).ravel())
+    chance = _DRIFT_DEVIATIONS * math.sqrt(np.square(free).sum())
     total = widen(stored).sum()
     return float(low.sum() - total - chance) / stored.size, float(high.sum() - total + chance) / stored.size
 

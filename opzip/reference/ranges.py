@@ -34,7 +34,7 @@ class Range:
     relative_so_far: float = 0  # the same share, summed along the longest path
     roundings: int = 0  # quantized operators along the longest path
     rounded_by: Step | None = None  # the quantized operator that wrote it from operands that are certain
-    bias: tuple[Array, float] | None = None  # the real result, and by how many steps all elements may lean off it
+    bias: tuple[Array, Slack] | None = None  # the real result, and the slack that says how far all may lean off it
     reasons: tuple[str, ...] = ()
 
     def ends(self) -> Ends:
@@ -126,13 +126,13 @@ class Ranges:
         from_floats = not any(operand and is_quantized(operand) for operand in op.inputs)
         if from_floats:
             slack = Slack(0)
-        elif self._whole_steps or not record.slack:
+        elif self._whole_steps or not record.slack_of:
             slack = Slack(own_steps(record, op) - 0.48)
         else:
-            slack = record.slack(op, steps, *step.operands)
+            slack = record.slack_of(op, steps, *step.operands)
         found.roundings += not from_floats
         if found.low is found.high:
-            found.rounded_by, found.bias = step, None if slack.bias is None else (result, slack.bias)
+            found.rounded_by, found.bias = step, None if slack.bias is None else (result, slack)
         reach = (slack.steps + _FLOAT_STEPS + _FLOAT_SHARE * np.minimum(abs(steps), 2.0**32)) * scale
         found.low, found.high = found.low - reach, found.high + reach
         if STATE not in record.roles and (clamp := LIMITS.get(op.operator.option("fusedActivationFunction"))):
