@@ -87,20 +87,13 @@ def make_elu_direct_tests(options: z.Options) -> None:
     quantized_set(options, "ELU", [fitted("int8")])
 
 
-def _sigmoidal(options: z.Options, operator: str, outputs: dict[str, Any], steps: int) -> None:
-    """An int16 input that spans 16 or 32 may go to a fixed-point routine, which is up to `steps` off."""
+def _sigmoidal(options: z.Options, operator: str, outputs: dict[str, Any]) -> None:
+    """An int16 input that spans 16 or 32 may go to a fixed-point routine."""
     grids: list[Grid] = [
         {"dtype": BYTES, ("span", "zero_point"): [(16, 0), (11.3, 37), (5, -128), (6.1, 127), (0.4, 3), (90, -20)]},
         {"dtype": ["int16"], "span": [1, 8, 11.3, 16, 32, 90]},
     ]
-    fixed_point = z.Tolerance(steps=steps, reason="kernels may work in 16-bit fixed point at this scale")
-    quantized_set(
-        options,
-        operator,
-        grids,
-        fixed_output=outputs,
-        tolerance=lambda p: fixed_point if p["dtype"] == "int16" and p["span"] in (16, 32) else None,
-    )
+    quantized_set(options, operator, grids, fixed_output=outputs)
     plain_set(options, operator, ["float16", "bfloat16"])
 
 
@@ -115,7 +108,7 @@ def make_sigmoid_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_logistic_direct_tests(options: z.Options) -> None:
     """The logistic function, quantized and in 16-bit floats."""
-    _sigmoidal(options, "LOGISTIC", pointwise.PROBABILITY, 8)
+    _sigmoidal(options, "LOGISTIC", pointwise.PROBABILITY)
 
 
 @z.register_make_test_function()
@@ -129,7 +122,7 @@ def make_tanh_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_tanh_direct_tests(options: z.Options) -> None:
     """The hyperbolic tangent, quantized and in 16-bit floats."""
-    _sigmoidal(options, "TANH", pointwise.SIGNED_UNIT, 16)
+    _sigmoidal(options, "TANH", pointwise.SIGNED_UNIT)
 
 
 @z.register_make_test_function()

@@ -311,12 +311,7 @@ def make_reduce_prod_direct_tests(options: z.Options) -> None:
         {**types, ALONG: [([19, 2], 1)], "const_axis": [False]},
     ]
 
-    def tolerance(p: z.Parameters) -> z.Tolerance | None:
-        factors = int(np.prod(np.take(p["shape"], p["axis"])))
-        reason = "each factor is rescaled by a multiplier of 15 bits, which costs up to a step of an int16 result"
-        return z.Tolerance(steps=factors + 1, reason=reason) if p["dtype"] == "int16" else None
-
-    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)
+    z.make_zip_of_models(options, grids, build_model)
     _make_plain(options, "REDUCE_PROD", ["float32", *QUANTIZED])
 
 

@@ -1,6 +1,5 @@
 """Softmax and its logarithm."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -91,13 +90,7 @@ def make_softmax_direct_tests(options: z.Options) -> None:
         y = z.result("y", dtype, scale=scale, zero_point=zero_point)
         return z.single_operator("SOFTMAX", [_logits(p)], [y], options=z.builtin_options(beta=p["beta"]))
 
-    def tolerance(p: z.Parameters) -> z.Tolerance | None:
-        if p["output_type"] != "int16":
-            return pointwise.half_tolerance(p)
-        # Only a 16-bit input goes through the table of exp(x), whose error is up to 2.5 steps a term.
-        return z.Tolerance(steps=5 + math.ceil(2.5 * p["shape"][-1]) if p["dtype"] == "int16" else 1)
-
-    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)
+    z.make_zip_of_models(options, grids, build_model, tolerance=pointwise.half_tolerance)
 
 
 @z.register_make_test_function()

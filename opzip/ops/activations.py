@@ -11,7 +11,16 @@ from opzip.ops.call import Call
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT, any_nan, beyond_a_table, erfc, of_values
 from opzip.ops.integers import activations as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
-from opzip.ops.slack import SHORT_MULTIPLIER, in_256ths, in_float32, ratio_of, scale_of, second_rounding, tabulated
+from opzip.ops.slack import (
+    LOGISTIC_IN_16_BITS,
+    SHORT_MULTIPLIER,
+    in_256ths,
+    in_float32,
+    ratio_of,
+    scale_of,
+    second_rounding,
+    tabulated,
+)
 from opzip.ops.spread import at_corners
 from opzip.tensors import Array
 
@@ -76,6 +85,8 @@ def _logistic_slack(factor: int, op: Call, steps: Array, x: Array) -> Slack:
     if op.dtype() != "int16":
         return in_float32(op, steps, x)
     size, place = factor / scale_of(op.outputs[0]), factor * abs(x)
+    if any(math.isclose(scale_of(op.inputs[0]), unit * 2**-12, rel_tol=2**-14) for unit in (1, factor)):
+        return Slack(size * LOGISTIC_IN_16_BITS)  # at these scales kernels may do without the table
     segment = np.minimum(np.floor(24 * place), 255)
     tail = 1 / (1 + np.exp(segment / 24))  # the function's distance from 1 bounds its slope and its curvature
     # A chord misses the curve. The input's multiplier is cut to 15 bits, and its product is rounded to 1/12,288.

@@ -118,10 +118,14 @@ def _l2_normalization(op: Call, x: Array) -> Array:
 
 
 def _l2_normalization_slack(op: Call, steps: Array, x: Array) -> Slack:
-    """Each row has its own multiplier, from an inverse square root in 32-bit fixed point."""
+    """Each row has its own multiplier, from an inverse square root in 32-bit fixed point.
+
+    That leaves the multiplier 2.5 bits short of filling its 32, and the shift after it as much shorter.
+    """
     norm = np.sqrt(np.square(x).sum(-1, keepdims=True)) / scale_of(op.inputs[0])
-    multiplier = 1 / (np.maximum(norm, 1) * scale_of(op.outputs[0]))
-    return Slack(second_rounding(multiplier) + in_float32(op, steps).steps)
+    multiplier = 2**2.5 / np.maximum(norm, 1)  # with the output's scale, unless the input has taken that
+    rounding = np.maximum(second_rounding(multiplier), second_rounding(multiplier / scale_of(op.outputs[0])))
+    return Slack(rounding + in_float32(op, steps).steps)
 
 
 def _local_response_normalization(op: Call, x: Array) -> Array:

@@ -57,7 +57,12 @@ def _mean_slack(op: Call, _: Array, x: Array, axes: Array) -> Slack:
     """The count is folded into the multiplier, whose shift may take only the count's whole power of two."""
     count = max(1, _count(x, axes))
     multipliers = ratio_of(op) / np.array([count, 2 ** (count.bit_length() - 1)])
-    return Slack(second_rounding(multipliers).max() + zero_point_apart(op))
+    slack = second_rounding(multipliers).max() + zero_point_apart(op)
+    if op.dtype() != "int16" and op.options.keepDims and x.ndim == 4 and {*_axes(x, axes)} == {1, 2}:
+        # LiteRT's kernel for images averages the stored values, and takes the zero point off in whole steps.
+        offset = op.inputs[0].quantization.zero_point[0] * ratio_of(op)
+        slack += abs(offset - round(offset))
+    return Slack(slack)
 
 
 def _product_slack(op: Call, steps: Array, x: Array, axes: Array) -> Slack:

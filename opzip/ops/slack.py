@@ -16,6 +16,9 @@ from opzip.tensors import Array
 
 FLOAT32 = 2.0**-22  # four roundings, as a share of what is rounded
 SHORT_MULTIPLIER = 2.0**-15  # the share by which a multiplier changes when it is rounded to an int16
+# The logistic function in 16-bit fixed point is half of 2 / (1 + e), for e = exp(-|x|). Newton's last step toward that
+# rounds to 11, 13 and 15 bits after the point, the last two before factors of 2 and 4, and e is within 3 of 2^15 parts.
+LOGISTIC_IN_16_BITS = (2.0**-12 + 2.0**-13 + 2.0**-14 + 2 * 3 * 2.0**-15) / 2
 _SEGMENT = 128  # input steps between two entries of a 16-bit table
 
 
