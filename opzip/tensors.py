@@ -107,6 +107,15 @@ class Quantization:
     zero_point: tuple[int, ...]
     axis: int = 0
 
+    @classmethod
+    def fitted(cls, low: float, high: float, dtype: str) -> "Quantization":
+        """The type's range spans these real values and zero. Types wider than 8 bits are symmetric."""
+        (lowest, highest), low, high = _LIMITS[dtype], min(low, 0), max(high, 0)
+        if dtype not in ("int8", "uint8"):
+            return cls((float(np.float32(max(-low, high) / highest or 1)),), (0,))
+        scale = float(np.float32((high - low) / (highest - lowest) or 1))
+        return cls((scale,), (round(lowest - low / scale),))
+
     def centred(self, array: Array) -> Array:
         """Stored integers less their zero point, in float64."""
         return np.asarray(array.astype(np.float64) - self._broadcast(array.ndim)[1])

@@ -18,7 +18,7 @@ from opzip.ops.call import Raw
 from opzip.ops.table import NoRecord
 from opzip.ops.versions import write_versioned
 from opzip.reference.interpreter import Interpreter, Step, stored_form
-from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, integer_limits, to_raw
+from opzip.tensors import DTYPES, INEXACT, INTEGERS, PACKED, Array, Quantization, as_array, to_raw
 from opzip.tolerance.compare import widen
 
 
@@ -182,10 +182,6 @@ def _rounded(tensor: Tensor, result: Any) -> Array:
 
 
 def _fit(operand: Operand, real: Array, fit: Fit) -> Quantization:
-    lowest, highest = integer_limits(operand.dtype)
     finite = real[np.isfinite(real)]
     low, high = (float(end) * fit.share for end in (finite.min(initial=0), finite.max(initial=0)))
-    if operand.dtype not in ("int8", "uint8"):  # wider types are symmetric
-        return Quantization((float(np.float32(max(-low, high) / highest or 1)),), (0,))
-    scale = float(np.float32((high - low) / (highest - lowest) or 1))
-    return Quantization((scale,), (round(lowest - low / scale),))
+    return Quantization.fitted(low, high, operand.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from opzip.ops.accuracy import CLAMPS, EXACT, Accuracy, Pointwise, Slack
 from opzip.ops.call import Call
+from opzip.ops.draws import pointwise
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT, any_nan, beyond_a_table, erfc, of_values
 from opzip.ops.integers import activations as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
@@ -32,11 +33,27 @@ def _define_clamp(name: str, low: float, high: float | None, accuracy: Accuracy,
 
 
 _define_clamp(
-    "RELU", 0, None, EXACT, version=by_type(int8=2, uint8=2, int16=3), integers=integers.relu, micro="AddRelu"
+    "RELU",
+    0,
+    None,
+    EXACT,
+    version=by_type(int8=2, uint8=2, int16=3),
+    integers=integers.relu,
+    micro="AddRelu",
+    draw=pointwise.common,
 )
-_define_clamp("RELU6", 0, 6, CLAMPS, version=by_type(int8=2, int16=3), integers=integers.relu6, micro="AddRelu6")
-_define_clamp("RELU_N1_TO_1", -1, 1, CLAMPS, integers=integers.relu_n1_to_1)
-_define_clamp("RELU_0_TO_1", 0, 1, CLAMPS, integers=integers.relu_0_to_1)
+_define_clamp(
+    "RELU6",
+    0,
+    6,
+    CLAMPS,
+    version=by_type(int8=2, int16=3),
+    integers=integers.relu6,
+    micro="AddRelu6",
+    draw=pointwise.of_any,
+)
+_define_clamp("RELU_N1_TO_1", -1, 1, CLAMPS, integers=integers.relu_n1_to_1, draw=pointwise.of_8_bits)
+_define_clamp("RELU_0_TO_1", 0, 1, CLAMPS, integers=integers.relu_0_to_1, draw=pointwise.of_8_bits)
 
 
 def _prelu(_: Call, x: Array, alpha: Array) -> Array:
@@ -55,7 +72,17 @@ def _leaky_relu_slack(op: Call, _: Array, x: Array) -> Slack:
     return Slack(np.where(x < 0, below, above))
 
 
-define(Record("PRELU", _prelu, Pointwise(2), integers=integers.prelu, slack=_prelu_slack, micro="AddPrelu"))
+define(
+    Record(
+        "PRELU",
+        _prelu,
+        Pointwise(2),
+        integers=integers.prelu,
+        slack=_prelu_slack,
+        micro="AddPrelu",
+        draw=pointwise.prelu,
+    )
+)
 define(
     Record(
         "LEAKY_RELU",
@@ -66,6 +93,7 @@ define(
         integers=integers.leaky_relu,
         slack=_leaky_relu_slack,
         micro="AddLeakyRelu",
+        draw=pointwise.leaky_relu,
     )
 )
 
@@ -74,7 +102,17 @@ def _elu(_: Call, x: Array) -> Array:
     return np.where(x < 0, np.expm1(x), x)
 
 
-define(Record("ELU", _elu, Pointwise(16, floor=2), integers=integers.elu, slack=tabulated(_elu), micro="AddElu"))
+define(
+    Record(
+        "ELU",
+        _elu,
+        Pointwise(16, floor=2),
+        integers=integers.elu,
+        slack=tabulated(_elu),
+        micro="AddElu",
+        draw=pointwise.of_8_bits,
+    )
+)
 
 
 def _logistic_slack(factor: int, op: Call, steps: Array, x: Array) -> Slack:
@@ -107,6 +145,7 @@ define(
         int16_steps=3,
         fixed_output=PROBABILITY,
         micro="AddLogistic",
+        draw=pointwise.common,
     )
 )
 define(
@@ -120,6 +159,7 @@ define(
         int16_steps=5,
         fixed_output=SIGNED_UNIT,
         micro="AddTanh",
+        draw=pointwise.common,
     )
 )
 
@@ -151,6 +191,7 @@ define(
         spread=at_corners(-1.5),
         unspecified=[_OF_HUGE],
         micro="AddHardSwish",
+        draw=pointwise.of_8_bits,
     )
 )
 
@@ -174,5 +215,6 @@ define(
         int16_steps=4,  # 0.8 for a table's interpolation, 1.2 for the input's place and 2 for rounding, within 16 of 0
         unspecified=[_OF_HUGE, beyond_a_table(_gelu)],
         unread=[Unread("approximate", "the two forms differ by less than float16 resolves", "float16")],
+        draw=pointwise.gelu,
     )
 )

@@ -9,6 +9,7 @@ import numpy as np
 from opzip.ops import paths
 from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Slack, Sum
 from opzip.ops.call import Call
+from opzip.ops.draws import pointwise
 from opzip.ops.elementwise import FAR_SHIFT, any_nan, of_values, signed_overflow
 from opzip.ops.fused import activate
 from opzip.ops.integers import arithmetic as integers
@@ -72,6 +73,7 @@ define(
         unread=_POWERS_OF_TWO,
         micro="AddAdd",
         paths=paths.BINARY,
+        draw=pointwise.add,
     )
 )
 define(
@@ -87,6 +89,7 @@ define(
         unread=_POWERS_OF_TWO,
         micro="AddSub",
         paths=paths.BINARY,
+        draw=pointwise.sub,
     )
 )
 define(
@@ -102,6 +105,7 @@ define(
         unread=[Unread("fusedActivationFunction=1", "an unsigned product is never negative", "uint32")],
         micro="AddMul",
         paths=paths.BINARY,
+        draw=pointwise.mul,
     )
 )
 
@@ -133,6 +137,7 @@ define(
         slack=of_terms,
         unspecified=[signed_overflow(_add_all)],
         micro="AddAddN",
+        draw=pointwise.add_n,
     )
 )
 define(
@@ -147,6 +152,7 @@ define(
         unspecified=[signed_overflow(_squared_difference)],
         micro="AddSquaredDifference",
         paths=paths.BINARY,
+        draw=pointwise.squared_difference,
     )
 )
 
@@ -180,6 +186,7 @@ define(
         version=lambda op: 2 if _broadcasts_past_rank_4(op) else 1,
         unspecified=_OF_QUOTIENTS,
         micro="AddDiv",
+        draw=pointwise.div,
     )
 )
 define(
@@ -194,6 +201,7 @@ define(
             Unspecified("a quotient within a rounding error of a whole number", _is_nearly_whole),
         ],
         micro="AddFloorDiv",
+        draw=pointwise.by_positive,
     )
 )
 define(
@@ -205,6 +213,7 @@ define(
         version=by_type(int8=2, int16=2),
         unspecified=_OF_QUOTIENTS,
         micro="AddFloorMod",
+        draw=pointwise.by_positive,
     )
 )
 define(
@@ -217,9 +226,10 @@ define(
             Unspecified("a negative integer power", lambda _, __, b: b.dtype.kind == "i" and bool((b < 0).any())),
             signed_overflow(lambda a, b: np.power(a, np.maximum(b, 0))),
         ],
+        draw=pointwise.power,
     )
 )
-define(Record("ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options"))
+define(Record("ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options", draw=pointwise.atan2))
 
 
 def _extreme_version(op: Call) -> int:
@@ -237,6 +247,7 @@ for _name, _function in ("Maximum", np.maximum), ("Minimum", np.minimum):
             same_quantization=True,
             unspecified=[Unspecified(f"the {_name.lower()} of NaN and a number", any_nan)],
             micro=f"Add{_name}",
+            draw=pointwise.extreme,
             paths=paths.BINARY,
         )
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, MOVES
 from opzip.ops.call import Call
+from opzip.ops.draws import pointwise
 from opzip.ops.elementwise import of_values
 from opzip.ops.record import DATA, INDICES, Record, by_type, define
 from opzip.ops.spread import where_they_meet
@@ -29,6 +30,7 @@ for _name, _function, _version in [
             version=_version,
             spread=where_they_meet if _function in (np.equal, np.not_equal) else None,
             micro=f"Add{_title}",
+            draw=pointwise.logic if _name.startswith("LOGICAL") else pointwise.comparison,
         )
     )
 
@@ -51,6 +53,7 @@ define(
         options="SelectOptions",
         version=lambda op: 3 if any(len(tensor.shape) == 5 for tensor in op.inputs) else 1,
         same_quantization=True,
+        draw=pointwise.select,
     )
 )
 define(
@@ -62,5 +65,6 @@ define(
         options="SelectV2Options",
         same_quantization=True,
         micro="AddSelectV2",
+        draw=pointwise.select_v2,
     )
 )

@@ -5,6 +5,7 @@ import numpy as np
 from opzip.model.graph import Tensor
 from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Slack
 from opzip.ops.call import Call, Raw
+from opzip.ops.draws import pointwise
 from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
 from opzip.ops.slack import in_256ths, ratio_of, rescaled
@@ -52,6 +53,7 @@ define(
         ],
         unread=[Unread("inDataType|outDataType", "the kernel takes the types from the tensors")],
         micro="AddCast",
+        draw=pointwise.cast,
     )
 )
 
@@ -121,6 +123,7 @@ define(
             Unspecified("NaN, which no integer stands for", lambda _, x: bool(np.isnan(x).any())),
         ],
         micro="AddQuantize",
+        draw=pointwise.quantize,
     )
 )
 define(
@@ -131,6 +134,7 @@ define(
         options="DequantizeOptions",
         version=_dequantize_version,
         micro="AddDequantize",
+        draw=pointwise.dequantize,
     )
 )
 
@@ -160,5 +164,6 @@ define(
         options="FakeQuantOptions",
         version=lambda op: 2 if op.options.narrowRange else 1,
         unspecified=[Unspecified(_TIE, lambda op, x: _near_a_tie(_on_grid(op, x)[0]))],
+        draw=pointwise.fake_quant,
     )
 )

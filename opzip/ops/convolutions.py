@@ -9,6 +9,7 @@ import numpy as np
 from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call
+from opzip.ops.draws import layers
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, SHAPE, WEIGHTS, Record, Unread, define
 from opzip.ops.slack import of_products
@@ -120,6 +121,7 @@ define(
         unread=BIAS_OPTION,
         micro="AddConv2D",
         paths=paths.CONVOLUTION,
+        draw=layers.conv_2d,
     )
 )
 define(
@@ -137,6 +139,7 @@ define(
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
         micro="AddDepthwiseConv2D",
         paths=paths.DEPTHWISE,
+        draw=layers.depthwise_conv_2d,
     )
 )
 define(
@@ -154,9 +157,10 @@ define(
         unread=BIAS_OPTION,
         micro="AddTransposeConv",
         paths=paths.TRANSPOSED,
+        draw=layers.transpose_conv,
     )
 )
-define(Record("CONV_3D", _conv_3d, _FILTERS_LAST, _ROLES, "Conv3DOptions"))
+define(Record("CONV_3D", _conv_3d, _FILTERS_LAST, _ROLES, "Conv3DOptions", draw=layers.conv_3d))
 define(
     Record(
         "CONV_3D_TRANSPOSE",
@@ -164,5 +168,6 @@ define(
         Sum(lambda _, operands, __: math.prod(operands[1][:3]) * operands[1][-1]),
         _TRANSPOSED_ROLES,
         "Conv3DOptions",
+        draw=layers.conv_3d_transpose,
     )
 )

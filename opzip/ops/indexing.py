@@ -6,6 +6,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, Sum, longest_side
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import axis_of, checked, define_mover, filled, require
 from opzip.ops.record import DATA, INDICES, SHAPE, STORED, Record, Unread, Unspecified, by_type, define
 from opzip.tensors import Array
@@ -40,7 +41,15 @@ def _gather_nd(_: Call, x: Array, indices: Array) -> Array:
     return x.reshape(rows).take(places, 0)
 
 
-define_mover("GATHER", _gather, "GatherOptions", (STORED, INDICES), version=_gather_version, micro="AddGather")
+define_mover(
+    "GATHER",
+    _gather,
+    "GatherOptions",
+    (STORED, INDICES),
+    version=_gather_version,
+    micro="AddGather",
+    draw=movers.gather,
+)
 define_mover(
     "GATHER_ND",
     _gather_nd,
@@ -48,6 +57,7 @@ define_mover(
     (STORED, INDICES),
     version=lambda op: max(by_type(string=2, int16=3, bool=5, float8=6)(op), by_type(1, int16=4)(op)),
     micro="AddGatherNd",
+    draw=movers.gather_nd,
 )
 
 
@@ -76,6 +86,7 @@ define(
         "ScatterNdOptions",
         same_quantization=True,
         unspecified=[Unspecified("signed overflow", _scatter_overflows)],
+        draw=movers.scatter_nd,
     )
 )
 
@@ -114,7 +125,7 @@ def _one_hot(op: Call, indices: Array, depth: Array, on: Array, off: Array) -> A
     return np.where(np.moveaxis(is_on, -1, op.options.axis), on.reshape(()), off.reshape(()))
 
 
-define_mover("ONE_HOT", _one_hot, "OneHotOptions", (INDICES, SHAPE, STORED), EXACT)
+define_mover("ONE_HOT", _one_hot, "OneHotOptions", (INDICES, SHAPE, STORED), EXACT, draw=movers.one_hot)
 
 
 def _matrix_set_diag(_: Call, matrices: Array, diagonal: Array) -> Array:
@@ -128,5 +139,7 @@ def _matrix_diag(op: Call, diagonal: Array) -> Array:
     return _matrix_set_diag(op, filled(op, (*diagonal.shape, diagonal.shape[-1]), diagonal), diagonal)
 
 
-define_mover("MATRIX_SET_DIAG", _matrix_set_diag, "MatrixSetDiagOptions", (STORED,))
-define_mover("MATRIX_DIAG", _matrix_diag, "MatrixDiagOptions", accuracy=EXACT)  # it writes the zero point
+define_mover("MATRIX_SET_DIAG", _matrix_set_diag, "MatrixSetDiagOptions", (STORED,), draw=movers.matrix_set_diag)
+define_mover(
+    "MATRIX_DIAG", _matrix_diag, "MatrixDiagOptions", accuracy=EXACT, draw=movers.matrix_diag
+)  # it writes the zero point

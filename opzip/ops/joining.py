@@ -7,6 +7,7 @@ from ai_edge_litert.schema_py_generated import ActivationFunctionType
 
 from opzip.ops.accuracy import EXACT
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import axis_of, define_mover, require
 from opzip.ops.record import SHAPE, STORED, Unread, Version, by_type
 from opzip.tensors import Array
@@ -71,6 +72,7 @@ define_mover(
         )
     ],
     micro="AddConcatenation",
+    draw=movers.concatenation,
 )
 define_mover(
     "PACK",
@@ -79,6 +81,7 @@ define_mover(
     (STORED,),
     version=_if_int16_out(by_type(int8=2, int16=3, uint32=4, float8=5)),
     micro="AddPack",
+    draw=movers.pack,
 )
 define_mover(
     "UNPACK",
@@ -86,6 +89,7 @@ define_mover(
     "UnpackOptions",
     version=_if_int16_out(by_type(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5, float8=6)),
     micro="AddUnpack",
+    draw=movers.unpack,
 )
 define_mover(
     "SPLIT",
@@ -94,6 +98,9 @@ define_mover(
     (SHAPE, STORED),
     version=by_type(1, int8=2, int32=3, int16=4, float8=5),
     micro="AddSplit",
+    draw=movers.split,
 )
-define_mover("SPLIT_V", _split_v, "SplitVOptions", version=by_type(int8=2, float8=3), micro="AddSplitV")
-define_mover("TILE", _tile, "TileOptions", version=by_type(string=2, int8=3))
+define_mover(
+    "SPLIT_V", _split_v, "SplitVOptions", version=by_type(int8=2, float8=3), micro="AddSplitV", draw=movers.split_v
+)
+define_mover("TILE", _tile, "TileOptions", version=by_type(string=2, int8=3), draw=movers.tile)

@@ -7,6 +7,7 @@ from ai_edge_litert.schema_py_generated import CombinerType, LSHProjectionType
 
 from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Sum, longest_side
 from opzip.ops.call import Call, Raw
+from opzip.ops.draws import movers
 from opzip.ops.farmhash import fingerprint64
 from opzip.ops.indexing import places_in
 from opzip.ops.moving import checked, filled, require
@@ -36,6 +37,7 @@ define(
         version=_embedding_version,
         unspecified=[Unspecified("uint8 weights over 127 in a hybrid kernel", _reads_uint8_over_127)],
         micro="AddEmbeddingLookup",
+        draw=movers.embedding_lookup,
     )
 )
 

@@ -9,6 +9,7 @@ import numpy as np
 from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call, Raw
+from opzip.ops.draws import layers
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, WEIGHTS, Record, define
 from opzip.ops.slack import of_products
@@ -96,6 +97,7 @@ define(
         unread=BIAS_OPTION + HYBRID_OPTION,
         micro="AddFullyConnected",
         paths=paths.DENSE,
+        draw=layers.fully_connected,
     )
 )
 define(
@@ -113,5 +115,6 @@ define(
         unread=HYBRID_OPTION,
         micro="AddBatchMatMul",
         paths=paths.BATCHED,
+        draw=layers.batch_matmul,
     )
 )

@@ -4,6 +4,7 @@ import numpy as np
 
 from opzip.ops.accuracy import Relative, Slack, Softmax, last_side
 from opzip.ops.call import Call
+from opzip.ops.draws import layers
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT
 from opzip.ops.fused import activate
 from opzip.ops.integers.softmax import softmax
@@ -93,6 +94,7 @@ define(
         fixed_output=PROBABILITY,  # but from 8 bits, an int16 result spans its whole type
         unread=_SHIFT_CANCELS,
         micro="AddSoftmax",
+        draw=layers.softmax,
     )
 )
 define(
@@ -107,6 +109,7 @@ define(
         fixed_output={"int8": (2**-4, 127), "uint8": (2**-4, 255)},
         unread=_SHIFT_CANCELS,
         micro="AddLogSoftmax",
+        draw=layers.along_rows,
     )
 )
 
@@ -147,6 +150,7 @@ define(
         version=lambda op: 2 if op.outputs[0].dtype == "int8" else 1,
         fixed_output={dtype: SIGNED_UNIT[dtype] for dtype in ("int8", "uint8")},
         micro="AddL2Normalization",
+        draw=layers.along_rows,
     )
 )
 define(
@@ -155,5 +159,6 @@ define(
         _local_response_normalization,
         Relative(32, last_side),
         options="LocalResponseNormalizationOptions",
+        draw=layers.local_response_normalization,
     )
 )

@@ -5,6 +5,7 @@ from ai_edge_litert.schema_py_generated import MirrorPadMode
 
 from opzip.ops.accuracy import EXACT
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import define_mover, filled, rank_of, require
 from opzip.ops.record import SHAPE, STORED, by_type
 from opzip.tensors import Array
@@ -47,7 +48,18 @@ def _dilate(op: Call, x: Array, dilations: Array, value: Array) -> Array:
 
 
 # PAD does more than move values: it writes the zero point.
-define_mover("PAD", pad, "PadOptions", (STORED, SHAPE, STORED), EXACT, version=_pad_version, micro="AddPad")
-define_mover("PADV2", pad, "PadV2Options", (STORED, SHAPE, STORED), version=_pad_version, micro="AddPadV2")
-define_mover("MIRROR_PAD", _mirror_pad, "MirrorPadOptions", version=by_type(int8=2, int16=3), micro="AddMirrorPad")
-define_mover("DILATE", _dilate, "DilateOptions", (STORED, SHAPE, STORED))
+define_mover(
+    "PAD", pad, "PadOptions", (STORED, SHAPE, STORED), EXACT, version=_pad_version, micro="AddPad", draw=movers.pad
+)
+define_mover(
+    "PADV2", pad, "PadV2Options", (STORED, SHAPE, STORED), version=_pad_version, micro="AddPadV2", draw=movers.pad_v2
+)
+define_mover(
+    "MIRROR_PAD",
+    _mirror_pad,
+    "MirrorPadOptions",
+    version=by_type(int8=2, int16=3),
+    micro="AddMirrorPad",
+    draw=movers.mirror_pad,
+)
+define_mover("DILATE", _dilate, "DilateOptions", (STORED, SHAPE, STORED), draw=movers.dilate)

@@ -8,6 +8,7 @@ import numpy as np
 from opzip.ops import paths
 from opzip.ops.accuracy import EXACT, Relative, Sum
 from opzip.ops.call import Call
+from opzip.ops.draws import layers
 from opzip.ops.fused import activate
 from opzip.ops.integers import means
 from opzip.ops.record import Record, Unspecified, define
@@ -84,6 +85,7 @@ define(
         same_quantization=True,
         micro="AddAveragePool2D",
         paths=paths.POOL,
+        draw=layers.pool,
     )
 )
 define(
@@ -99,6 +101,7 @@ define(
         unspecified=_NAN,
         micro="AddMaxPool2D",
         paths=paths.POOL,
+        draw=layers.pool,
     )
 )
 define(
@@ -108,6 +111,7 @@ define(
         Relative(8, _area),
         options="Pool2DOptions",
         micro="AddL2Pool2D",
+        draw=layers.l2_pool,
     )
 )
 define(Record("AvgPool3D", _average, Sum(_area, is_mean=True), custom=True))

@@ -8,6 +8,7 @@ from typing import Any
 
 from opzip.ops.accuracy import MOVES, ORDERS, Accuracy, Exact, Relative, Slack, Sum
 from opzip.ops.call import Call
+from opzip.ops.draws.site import Draw
 from opzip.ops.paths import Paths
 from opzip.ops.slack import rescaled
 from opzip.ops.spread import Spread, at_corners, bilinear, rising, sampled
@@ -81,6 +82,7 @@ class Record:
     unread: Sequence[Unread] = ()  # beyond what follows from the accuracy
     micro: str | None = None  # the method of TFLite Micro's resolver that registers it
     custom: bool = False
+    draw: Draw | None = None  # how the graph builder makes a node of it
     paths: Paths[Any] = field(default_factory=Paths)  # `paths(op)` gives a node's dispatch classes, of `paths.names`
 
     def role(self, position: int) -> Role:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from opzip.ops.accuracy import EXACT, ORDERS, Accuracy, Relative, Shape, Slack, Sum, longest_side
 from opzip.ops.call import Call
+from opzip.ops.draws import reductions as draws
 from opzip.ops.integers import means
 from opzip.ops.record import DATA, INDICES, SHAPE, Record, Unspecified, by_type, define
 from opzip.ops.slack import SHORT_MULTIPLIER, ratio_of, scale_of, second_rounding, zero_point_apart
@@ -158,6 +159,7 @@ def _define_search(name: str, table: str, function: Reference, micro: str) -> No
             spread=_contenders(1 if function is np.argmax else -1),
             unspecified=[_NAN],
             micro=micro,
+            draw=draws.search,
         )
     )
 
@@ -165,7 +167,17 @@ def _define_search(name: str, table: str, function: Reference, micro: str) -> No
 def _define_segments(kind: str, function: np.ufunc, accuracy: Accuracy) -> None:
     reference, table = _segments(function), f"UnsortedSegment{kind.title()}Options"
     avoided = [_NAN if accuracy is EXACT else _overflow(reference)]
-    define(Record(f"UNSORTED_SEGMENT_{kind}", reference, accuracy, (DATA, INDICES, SHAPE), table, unspecified=avoided))
+    define(
+        Record(
+            f"UNSORTED_SEGMENT_{kind}",
+            reference,
+            accuracy,
+            (DATA, INDICES, SHAPE),
+            table,
+            unspecified=avoided,
+            draw=draws.segments,
+        )
+    )
 
 
 _NAN = Unspecified("the order of NaN and a number", lambda _, x, *__: np.isnan(x).any())
@@ -186,6 +198,7 @@ _define_reduction(
     slack=_sum_slack,
     unspecified=[_overflow(_sum)],
     micro="AddSum",
+    draw=draws.reduction,
 )
 _define_reduction(
     "MEAN",
@@ -196,6 +209,7 @@ _define_reduction(
     slack=_mean_slack,
     unspecified=[_NOTHING],
     micro="AddMean",
+    draw=draws.mean,
 )
 _define_reduction(
     "REDUCE_PROD",
@@ -204,11 +218,12 @@ _define_reduction(
     slack=_product_slack,
     version=by_type(int8=2, int16=2),
     unspecified=[_overflow(_product)],
+    draw=draws.product,
 )
-_define_reduction("REDUCE_MAX", _extreme(np.maximum), ORDERS, micro="AddReduceMax", **_EXTREME)
-_define_reduction("REDUCE_MIN", _extreme(np.minimum), ORDERS, micro="AddReduceMin", **_EXTREME)
-_define_reduction("REDUCE_ANY", _reduction(np.logical_or), EXACT)
-_define_reduction("REDUCE_ALL", _reduction(np.logical_and), EXACT, micro="AddReduceAll")
+_define_reduction("REDUCE_MAX", _extreme(np.maximum), ORDERS, micro="AddReduceMax", **_EXTREME, draw=draws.reduction)
+_define_reduction("REDUCE_MIN", _extreme(np.minimum), ORDERS, micro="AddReduceMin", **_EXTREME, draw=draws.reduction)
+_define_reduction("REDUCE_ANY", _reduction(np.logical_or), EXACT, draw=draws.of_truths)
+_define_reduction("REDUCE_ALL", _reduction(np.logical_and), EXACT, micro="AddReduceAll", draw=draws.of_truths)
 _define_search("ARG_MAX", "ArgMaxOptions", np.argmax, "AddArgMax")
 _define_search("ARG_MIN", "ArgMinOptions", np.argmin, "AddArgMin")
 _define_segments("SUM", np.add, Sum(longest_side))
@@ -223,6 +238,7 @@ define(
         (DATA, INDICES),
         "SegmentSumOptions",
         unspecified=[_overflow(_segment_sum)],
+        draw=draws.sorted_segments,
     )
 )
 define(
@@ -235,5 +251,6 @@ define(
         slack=_cumsum_slack,
         unspecified=[_overflow(_cumsum)],
         micro="AddCumSum",
+        draw=draws.cumsum,
     )
 )

@@ -4,6 +4,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import axis_of, checked, define_mover, rank_of, require
 from opzip.ops.padding import pad
 from opzip.ops.record import by_type
@@ -30,6 +31,7 @@ define_mover(
     "TransposeOptions",
     version=_transpose_version,
     micro="AddTranspose",
+    draw=movers.transpose,
 )
 define_mover(
     "REVERSE_V2",
@@ -37,8 +39,9 @@ define_mover(
     "ReverseV2Options",
     version=by_type(bool=2, int8=3, float8=4),
     micro="AddReverseV2",
+    draw=movers.reverse,
 )
-define_mover("REVERSE_SEQUENCE", _reverse_sequence, "ReverseSequenceOptions")
+define_mover("REVERSE_SEQUENCE", _reverse_sequence, "ReverseSequenceOptions", draw=movers.reverse_sequence)
 
 
 def _depth_to_space(op: Call, x: Array) -> Array:
@@ -80,10 +83,29 @@ def _batch_version(op: Call) -> int:
     return 4 if op.dtype() == "int16" else 3 if rank_of(op) != 4 else by_type(int8=2)(op)
 
 
-define_mover("DEPTH_TO_SPACE", _depth_to_space, "DepthToSpaceOptions", version=by_type(int8=2), micro="AddDepthToSpace")
-define_mover("SPACE_TO_DEPTH", _space_to_depth, "SpaceToDepthOptions", version=by_type(int8=2), micro="AddSpaceToDepth")
 define_mover(
-    "BATCH_TO_SPACE_ND", _batch_to_space, "BatchToSpaceNDOptions", version=_batch_version, micro="AddBatchToSpaceNd"
+    "DEPTH_TO_SPACE",
+    _depth_to_space,
+    "DepthToSpaceOptions",
+    version=by_type(int8=2),
+    micro="AddDepthToSpace",
+    draw=movers.depth_to_space,
+)
+define_mover(
+    "SPACE_TO_DEPTH",
+    _space_to_depth,
+    "SpaceToDepthOptions",
+    version=by_type(int8=2),
+    micro="AddSpaceToDepth",
+    draw=movers.space_to_depth,
+)
+define_mover(
+    "BATCH_TO_SPACE_ND",
+    _batch_to_space,
+    "BatchToSpaceNDOptions",
+    version=_batch_version,
+    micro="AddBatchToSpaceNd",
+    draw=movers.batch_to_space,
 )
 define_mover(
     "SPACE_TO_BATCH_ND",
@@ -92,4 +114,5 @@ define_mover(
     accuracy=EXACT,  # it writes the zero point
     version=_batch_version,
     micro="AddSpaceToBatchNd",
+    draw=movers.space_to_batch,
 )

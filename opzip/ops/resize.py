@@ -4,6 +4,7 @@ import numpy as np
 
 from opzip.ops.accuracy import MOVES, Sum
 from opzip.ops.call import Call, Raw
+from opzip.ops.draws import layers
 from opzip.ops.record import DATA, SHAPE, STORED, Record, Unread, Unspecified, define
 from opzip.tensors import Array, round_away
 
@@ -75,6 +76,7 @@ define(
         unspecified=[Unspecified("interpolation beside NaN or an infinity", lambda _, x, __: not np.isfinite(x).all())],
         unread=[Unread("zeroPoint", "the weights sum to 1, so the shared zero point cancels")],
         micro="AddResizeBilinear",
+        draw=layers.resize_bilinear,
     )
 )
 define(
@@ -88,5 +90,6 @@ define(
         same_quantization=True,
         unspecified=[Unspecified("a neighbour that a rounding error in its coordinate changes", _lies_on_a_border)],
         micro="AddResizeNearestNeighbor",
+        draw=layers.resize,
     )
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, ORDERS, Sum, longest_side
 from opzip.ops.call import Call
+from opzip.ops.draws import reductions
 from opzip.ops.moving import require
 from opzip.ops.record import DATA, PARAMETER, SHAPE, Record, Unspecified, by_type, define
 from opzip.ops.spread import sampled, unbounded
@@ -51,6 +52,7 @@ define(
         same_quantization=True,
         spread=sampled,
         unspecified=[_NAN_IN_ORDER],
+        draw=reductions.top_k,
     )
 )
 define(

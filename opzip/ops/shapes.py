@@ -6,6 +6,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, READS_SHAPES, Sum, longest_side
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import axis_of, define_mover, filled, require
 from opzip.ops.record import SHAPE, STORED, Record, Unspecified, by_type, define
 from opzip.tensors import Array
@@ -31,15 +32,16 @@ def _expand_dims(_: Call, x: Array, axis: Array) -> Array:
     return x.reshape(*x.shape[:at], 1, *x.shape[at:])
 
 
-define_mover("RESHAPE", _reshape, "ReshapeOptions", micro="AddReshape")
-define_mover("SQUEEZE", _squeeze, "SqueezeOptions", version=by_type(string=2), micro="AddSqueeze")
-define_mover("EXPAND_DIMS", _expand_dims, "ExpandDimsOptions", micro="AddExpandDims")
+define_mover("RESHAPE", _reshape, "ReshapeOptions", micro="AddReshape", draw=movers.reshape)
+define_mover("SQUEEZE", _squeeze, "SqueezeOptions", version=by_type(string=2), micro="AddSqueeze", draw=movers.squeeze)
+define_mover("EXPAND_DIMS", _expand_dims, "ExpandDimsOptions", micro="AddExpandDims", draw=movers.expand_dims)
 define_mover(
     "BROADCAST_TO",
     lambda _, x, shape: np.broadcast_to(x, shape.tolist()).copy(),
     "BroadcastToOptions",
     version=by_type(otherwise=2, int8=3, int16=3, float8=4),
     micro="AddBroadcastTo",
+    draw=movers.broadcast_to,
 )
 define_mover(
     "FILL",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opzip.ops.call import Call
+from opzip.ops.draws import movers
 from opzip.ops.moving import define_mover, rank_of, require
 from opzip.ops.record import SHAPE, STORED, Unspecified, by_type
 from opzip.tensors import Array
@@ -82,7 +83,7 @@ def _dynamic_update_slice(_: Call, x: Array, update: Array, start: Array) -> Arr
     return updated
 
 
-define_mover("SLICE", _slice, "SliceOptions", version=_slice_version, micro="AddSlice")
+define_mover("SLICE", _slice, "SliceOptions", version=_slice_version, micro="AddSlice", draw=movers.slice_)
 define_mover(
     "STRIDED_SLICE",
     _strided_slice,
@@ -93,6 +94,7 @@ define_mover(
         Unspecified(_UNCLEAR_OFFSETS, _offsets_are_unclear),
     ],
     micro="AddStridedSlice",
+    draw=movers.strided_slice,
 )
 define_mover(
     "DYNAMIC_UPDATE_SLICE",
@@ -101,4 +103,5 @@ define_mover(
     (STORED, STORED, SHAPE),
     version=lambda op: max(by_type(float16=3, int16=4, int4=5, bfloat16=6)(op), by_type(2, int64=2)(op)),
     micro="AddDynamicUpdateSlice",
+    draw=movers.dynamic_update_slice,
 )

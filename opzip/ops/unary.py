@@ -7,6 +7,7 @@ import numpy as np
 
 from opzip.ops.accuracy import EXACT, Accuracy, Pointwise, Slack
 from opzip.ops.call import Call
+from opzip.ops.draws import pointwise
 from opzip.ops.elementwise import any_nan, beyond_a_table, of_values, signed_overflow
 from opzip.ops.record import Record, Unspecified, by_type, define
 from opzip.ops.slack import in_float32, tabulated
@@ -26,8 +27,17 @@ _define(
     version=by_type(int8=2, uint8=2, int16=3, int32=5),
     unspecified=[signed_overflow(np.abs)],
     micro="AddAbs",
+    draw=pointwise.of_any,
 )
-_define("NEG", np.negative, EXACT, options="NegOptions", unspecified=[signed_overflow(np.negative)], micro="AddNeg")
+_define(
+    "NEG",
+    np.negative,
+    EXACT,
+    options="NegOptions",
+    unspecified=[signed_overflow(np.negative)],
+    micro="AddNeg",
+    draw=pointwise.of_floats,
+)
 _define(
     "SIGN",
     np.sign,
@@ -35,11 +45,14 @@ _define(
     options="SignOptions",
     version=by_type(int32=2),
     unspecified=[Unspecified("the sign of NaN", any_nan)],
+    draw=pointwise.of_floats,
 )
-_define("CEIL", np.ceil, EXACT, micro="AddCeil")
-_define("FLOOR", np.floor, EXACT, micro="AddFloor")
-_define("ROUND", np.rint, EXACT, micro="AddRound")  # ties go to the even number
-_define("LOGICAL_NOT", np.logical_not, EXACT, options="LogicalNotOptions", micro="AddLogicalNot")
+_define("CEIL", np.ceil, EXACT, micro="AddCeil", draw=pointwise.of_floats)
+_define("FLOOR", np.floor, EXACT, micro="AddFloor", draw=pointwise.of_floats)
+_define("ROUND", np.rint, EXACT, micro="AddRound", draw=pointwise.of_floats)  # ties go to the even number
+_define(
+    "LOGICAL_NOT", np.logical_not, EXACT, options="LogicalNotOptions", micro="AddLogicalNot", draw=pointwise.of_truths
+)
 _define("REAL", np.real, EXACT)
 _define("IMAG", np.imag, EXACT)
 _define("COMPLEX_ABS", np.abs, Pointwise(4))
@@ -51,6 +64,7 @@ _define(
     spread=no_steeper_than_one,
     slack=in_float32,
     micro="AddSin",
+    draw=pointwise.of_floats,
 )
 _define(
     "COS",
@@ -61,8 +75,17 @@ _define(
     spread=no_steeper_than_one,
     slack=in_float32,
     micro="AddCos",
+    draw=pointwise.of_floats,
 )
-_define("SQRT", np.sqrt, Pointwise(2), version=by_type(int8=2, int16=2), slack=in_float32, micro="AddSqrt")
+_define(
+    "SQRT",
+    np.sqrt,
+    Pointwise(2),
+    version=by_type(int8=2, int16=2),
+    slack=in_float32,
+    micro="AddSqrt",
+    draw=pointwise.of_positive,
+)
 _define(
     "SQUARE",
     np.square,
@@ -71,6 +94,7 @@ _define(
     unspecified=[signed_overflow(np.square)],
     slack=in_float32,
     micro="AddSquare",
+    draw=pointwise.of_floats,
 )
 
 
@@ -105,6 +129,7 @@ _define(
     unspecified=[beyond_a_table(of_values(np.exp))],
     slack=tabulated(of_values(np.exp)),
     micro="AddExp",
+    draw=pointwise.exp,
 )
 _define(
     "LOG",
@@ -115,6 +140,7 @@ _define(
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(np.log))],
     slack=tabulated(of_values(np.log)),
     micro="AddLog",
+    draw=pointwise.of_positive,
 )
 _define(
     "RSQRT",
@@ -125,4 +151,5 @@ _define(
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(_rsqrt))],
     slack=_rsqrt_slack,
     micro="AddRsqrt",
+    draw=pointwise.of_positive,
 )

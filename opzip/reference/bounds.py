@@ -65,7 +65,7 @@ def rounded_up(bound: float) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class _Bound:
+class Bound:
     tolerance: Tolerance
     limits: Limits | None = None
     is_chained: bool = False
@@ -80,42 +80,56 @@ class _Pass:
         declared: Tolerance | None = None,
         whole_steps: bool = False,
     ) -> None:
-        self._declared = declared
         self.unspecified: dict[str, None] = {}
-        self._checks_domains = not whole_steps
-        self._ranges = Ranges(whole_steps)
-        self._writers: dict[int, Step] = {}  # by the identity of a stored result
-        interpreter = Interpreter(model, watch=self._watch)
+        watch = Watch(declared, whole_steps)
+
+        def follow(step: Step) -> None:
+            watch(step)
+            self.unspecified |= dict.fromkeys(() if whole_steps else unspecified_in(step))
+
+        interpreter = Interpreter(model, watch=follow)
         self.outputs = list(map(interpreter.invoke, feeds, subgraphs))
         graphs = [model.subgraphs[number] for number in subgraphs]
         with np.errstate(all="ignore"):
             self.bounds = [
                 [
-                    self._bound(graph.tensors[index], stored)
+                    watch.bound(graph.tensors[index], stored)
                     for index, stored in zip(graph.outputs, outputs, strict=True)
                 ]
                 for graph, outputs in zip(graphs, self.outputs, strict=True)
             ]
 
-    def _watch(self, step: Step) -> None:
+
+def unspecified_in(step: Step) -> list[str]:
+    """What it meets that right kernels differ on."""
+    met = [rule for rule in step.record.unspecified if rule.applies and rule.applies(step.op, *step.operands)]
+    return [f"{step.record.name}: {rule.what}" for rule in met]
+
+
+class Watch:
+    """Follows an interpreter's steps, and then bounds what they wrote."""
+
+    def __init__(self, declared: Tolerance | None = None, whole_steps: bool = False) -> None:
+        self._declared = declared
+        self._writers: dict[int, Step] = {}  # by the identity of a stored result
+        self.ranges = Ranges(whole_steps)
+
+    def __call__(self, step: Step) -> None:
         if not self._declared:
-            self._ranges(step)
+            self.ranges(step)
         for stored in step.stored:
             self._writers.setdefault(id(stored), step)
-        for rule in step.record.unspecified if self._checks_domains else ():
-            if rule.applies and rule.applies(step.op, *step.operands):
-                self.unspecified[f"{step.record.name}: {rule.what}"] = None
 
-    def _bound(self, tensor: Tensor, stored: Array) -> _Bound:
-        found, writer = self._ranges.of(stored), self._writers.get(id(stored))
+    def bound(self, tensor: Tensor, stored: Array) -> Bound:
+        found, writer = self.ranges.of(stored), self._writers.get(id(stored))
         if writer and writer.record.name == "DEQUANTIZE" and id(writer.inputs[0]) in self._writers:
             source = writer.op.inputs[0]
             if is_quantized(source) and len(source.quantization.scale) == 1:
-                return _dequantized(self._bound(source, writer.inputs[0]), source, tensor)
+                return _dequantized(self.bound(source, writer.inputs[0]), source, tensor)
         if self._declared and (tensor.dtype in INEXACT or tensor.quantization):
-            return _Bound(self._declared)
+            return Bound(self._declared)
         if found is None:
-            return _Bound(EXACT)
+            return Bound(EXACT)
         if tensor.dtype in INEXACT:
             return _float_bound(found, tensor, stored)
         low, high = rounded_ends(found.low, found.high, tensor) if is_quantized(tensor) else found.ends()
@@ -124,36 +138,36 @@ class _Pass:
         is_alone = found.roundings == 1 and writer is not None and found.rounded_by is writer
         if writer and is_alone:
             steps = max(steps, own_steps(writer.record, writer.op))
-        return _Bound(Tolerance(steps=steps), limits, found.roundings > 0 and not is_alone)
+        return Bound(Tolerance(steps=steps), limits, found.roundings > 0 and not is_alone)
 
 
-def _float_bound(found: Range, tensor: Tensor, stored: Array) -> _Bound:
+def _float_bound(found: Range, tensor: Tensor, stored: Array) -> Bound:
     epsilon, reason = EPSILON[tensor.dtype], "; ".join(found.reasons)
     if found.low is found.high:
-        return _Bound(Tolerance(math.ceil(found.relative / epsilon), rounded_up(found.absolute), reason=reason))
+        return Bound(Tolerance(math.ceil(found.relative / epsilon), rounded_up(found.absolute), reason=reason))
     values, (low, high) = widen(stored), found.ends()
     ulps, is_finite = math.ceil(found.relative_so_far / epsilon), np.isfinite(values)
     excess = np.maximum(abs(high - values), abs(values - low)) - ulps * epsilon * abs(values)
     absolute = np.max(np.nan_to_num(excess, nan=np.inf, posinf=np.inf), initial=0, where=is_finite)
     tolerance = Tolerance(ulps, rounded_up(min(absolute, 1e300)), reason=reason)
     if tensor.dtype in COMPLEX:
-        return _Bound(tolerance, None, found.roundings > 0)
+        return Bound(tolerance, None, found.roundings > 0)
     low, high = (as_array(np.where(is_finite, end, values), tensor.dtype) for end in (low, high))
-    return _Bound(tolerance, Limits(low, high), found.roundings > 0)
+    return Bound(tolerance, Limits(low, high), found.roundings > 0)
 
 
-def _dequantized(inner: _Bound, source: Tensor, tensor: Tensor) -> _Bound:
+def _dequantized(inner: Bound, source: Tensor, tensor: Tensor) -> Bound:
     assert source.quantization
     step = source.quantization.scale[0]
     # A kernel may scale the integer and the zero point separately, and round each at the size of the range.
     rounding = rounded_up(EPSILON[tensor.dtype] * step * 2 ** (8 * DTYPES[source.dtype].itemsize))
     tolerance = replace(inner.tolerance, step=step, absolute=max(inner.tolerance.absolute, rounding))
     if inner.limits is None:
-        return _Bound(tolerance)
+        return Bound(tolerance)
     low, high = map(source.quantization.dequantize, (inner.limits.low, inner.limits.high))
     drift = inner.limits.drift and (inner.limits.drift[0] * step - rounding, inner.limits.drift[1] * step + rounding)
     limits = Limits(as_array(low - 2 * rounding, tensor.dtype), as_array(high + 2 * rounding, tensor.dtype), drift)
-    return _Bound(tolerance, limits, inner.is_chained)
+    return Bound(tolerance, limits, inner.is_chained)
 
 
 def _drift(found: Range, tensor: Tensor, stored: Array) -> tuple[float, float] | None:

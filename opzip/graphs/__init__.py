@@ -1,0 +1,1 @@
+"""Draws graphs of several operators, with their expected values and bounds."""

@@ -1,0 +1,89 @@
+"""Random graphs."""
+
+import functools
+import itertools
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from opzip.graphs.builder import Avoid, Builder, Graph, Rejected
+from opzip.graphs.operands import Operands
+from opzip.ops.accuracy import Shape
+from opzip.ops.draws.site import Draw, Span, Value
+from opzip.ops.record import Record
+from opzip.ops.table import RECORDS
+
+DRAWN = {name: record for (name, _), record in sorted(RECORDS.items()) if record.draw}
+_TRIES_PER_NODE = 20
+_MOST_FED = 160  # elements
+
+
+def draw_graph(
+    seed: int | str,
+    precision: str = "float32",
+    size: int = 10,
+    allowed: Collection[str] | None = None,
+    avoid: Avoid | None = None,
+) -> Graph:
+    """Of `size` operators, besides those that widen float16 constants, or fewer where little is allowed.
+
+    Raises Rejected if not even one can be drawn.
+    """
+    names = None if allowed is None else frozenset(allowed)
+    builder = Builder(seed, precision, avoid)
+    site, count = builder.site, 0
+    live: list[Value] = []
+    with np.errstate(all="ignore"):
+        for _ in range(_TRIES_PER_NODE * (size + 5)):
+            if not count:
+                site.forget_from(0)
+                live = [new_input(site, site.dtype, site.pick(1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 4, 5))]
+            x = _next_operand(site, live)
+            records, weights = _takers(x.dtype, len(x.shape), names)
+            if not records:
+                continue
+            try:
+                live += builder.draw(site.random.choices(records, cum_weights=weights)[0], x)
+            except Rejected:
+                continue
+            if (count := count + 1) == size:
+                break
+        if not count:
+            raise Rejected(f"no {precision} operator is left to draw")
+        return builder.finish([value for value in live if site.chance(0.08)])
+
+
+def new_input(site: Operands, dtype: str, rank: int, span: Span | None = None) -> Value:
+    size = site.pick(1, 2, 2, 4, 8)
+    span = span or ((size / 8, size) if site.chance(0.15) else (-size * site.pick(1, 1, 0.5), size))
+    return site.constant(dtype, _shape(site, rank), span, is_fed=True)
+
+
+def _shape(site: Operands, rank: int) -> Shape:
+    while True:
+        batch = [site.pick(1, 1, 1, 2)] if rank > 2 else []
+        sides = [site.between(2, 5) for _ in range(rank - len(batch) - 1)]
+        shape = (*batch, *sides, site.pick(1, 2, 3, 3, 4, 4, 5, 7, 8, 9, 17))[:rank]
+        if not rank or 4 <= math.prod(shape) <= _MOST_FED:
+            return shape
+
+
+def _next_operand(site: Operands, live: list[Value]) -> Value:
+    """Mostly the newest result. Going back a little gives a tensor a second reader while its first is still alive."""
+    if site.chance(0.6):
+        return live[-1]
+    unread = [value for value in live if not value.readers]
+    return site.pick(*(unread if site.chance(0.3) else live[-4:] if site.chance(0.7) else live))
+
+
+@functools.lru_cache(maxsize=1024)
+def _takers(dtype: str, rank: int, allowed: frozenset[str] | None) -> tuple[list[Record], list[float]]:
+    """The operators that take such a tensor, and their running weights."""
+    draws: list[tuple[Record, Draw]] = [
+        (record, record.draw)
+        for name, record in DRAWN.items()
+        if record.draw and dtype in record.draw.types and rank in record.draw.ranks
+        if allowed is None or name in allowed
+    ]
+    return [record for record, _ in draws], list(itertools.accumulate(draw.weight for _, draw in draws))
