@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from opzip.archive import index
-from opzip.archive.index import Case, CaseInfo, TensorInfo
+from opzip.archive.index import Case, CaseInfo
+from opzip.archive.limits import has_limits
 from opzip.archive.read import Archive
 from opzip.archive.selection import Selection
+from opzip.archive.targets import Target, targets_of
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.tensors import INEXACT, Array, Quantization, type_name
-from opzip.tolerance.compare import EXACT, Tolerance, compare, widen
+from opzip.tolerance.compare import EXACT, Tolerance, compare, distance, widen
 
 # Each kind of change, and how a count of cases with it reads.
 KINDS = {
@@ -36,7 +38,6 @@ _MOST_MODEL_CHANGES = 6
 _TOLERANCE_DRIFT = 1e-3
 
 Opener = Callable[[Path], Archive]
-ToleranceFor = Callable[[str, str, TensorInfo, Array], Any]  # the runner's choice, which also knows upstream's rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ def bare_label(label: str) -> str:
 
 
 def diff_archives(
-    old: Selection, new: Selection, tolerance_for: ToleranceFor, only: Container[str] | None = None
+    old: Selection, new: Selection, only: Container[str] | None = None
 ) -> Iterator[tuple[CaseInfo, list[Change]]]:
     """Every case of either side, or those whose bare label is in `only`, with its changes, if any."""
     # Few are kept open, since a folder can hold more zips than a process may open.
@@ -74,7 +75,7 @@ def diff_archives(
         for first, second in _pairs(before, after):
             changes = list(_index_changes(first.info, second.info))
             if first.info.stem != second.info.stem or not same_file(first.path, second.path):
-                changes[:0] = _content_changes(first, second, opened, tolerance_for)
+                changes[:0] = _content_changes(first, second, opened)
             yield second.info, changes
 
 
@@ -98,7 +99,7 @@ def _pairs(olds: list[Located], news: list[Located]) -> list[tuple[Located, Loca
     return pairs + [(partner(new, olds), new) for new in news if not any(new is taken for _, taken in pairs)]
 
 
-def _content_changes(old: Located, new: Located, opened: Opener, tolerance_for: ToleranceFor) -> Iterator[Change]:
+def _content_changes(old: Located, new: Located, opened: Opener) -> Iterator[Change]:
     archives = opened(old.path), opened(new.path)
     same_model, same_values = (
         archives[0].member(old.info.stem + suffix) == archives[1].member(new.info.stem + suffix)
@@ -111,38 +112,68 @@ def _content_changes(old: Located, new: Located, opened: Opener, tolerance_for: 
             yield Change("model", f"and {len(details) - _MOST_MODEL_CHANGES} more")
         if not details:
             yield Change("layout", "the same model, with other names, order or metadata")
-    if not same_values:
-        yield from _value_changes(archives[0].load(old.info), archives[1].load(new.info), tolerance_for)
+    limits = [
+        archive.member(case.info.stem + index.LIMITS_SUFFIX)
+        for archive, case in zip(archives, (old, new), strict=True)
+        if has_limits(case.info)
+    ]
+    if not same_values or len(set(limits)) > 1:
+        yield from _value_changes(archives[0].load(old.info), archives[1].load(new.info))
 
 
-def _value_changes(old: Case, new: Case, tolerance_for: ToleranceFor) -> list[Change]:
+def _value_changes(old: Case, new: Case) -> list[Change]:
     inputs = [
         Change("inputs", f"{where}: {how}")
-        for where, _, _, before, after in _matched(old, new, "inputs")
-        if (how := _difference(before, after, EXACT) or _zero_difference(before, after))
+        for where, number, first, second in _matched(old, new, "inputs")
+        if (how := _input_difference(old.invocations[number].inputs[first], new.invocations[number].inputs[second]))
     ]
     if len(old.invocations) != len(new.invocations):
         inputs.append(Change("inputs", f"{len(old.invocations)} -> {len(new.invocations)} invocations"))
     if inputs:
         return inputs  # other inputs have other outputs
+    tolerances = {tensor.name: tensor.tolerance for tensor in new.info.outputs}
+    outputs = tuple(replace(item, tolerance=item.tolerance or tolerances.get(item.name)) for item in old.info.outputs)
+    olds, news = targets_of(replace(old, info=replace(old.info, outputs=outputs))), targets_of(new)
     changes = []
-    for where, first, second, before, after in _matched(old, new, "outputs"):
-        if how := _difference(before, after, EXACT):
-            output = first if first.tolerance else replace(first, tolerance=second.tolerance)
-            beyond = _difference(before, after, tolerance_for("stored", old.info.label, output, before))
+    for where, number, first, second in _matched(old, new, "outputs"):
+        before, after = olds[number][first], news[number][second]
+        if how := _difference(before.expected, after.expected, EXACT):
+            beyond = _difference(before.expected, after.expected, before.limits or before.tolerance)
             changes.append(Change("beyond tolerance" if beyond else "within tolerance", f"{where}: {beyond or how}"))
+        changes += [Change("tolerance", f"{where}: {how}") for how in _limits_changes(before, after)]
     return changes
 
 
-def _matched(old: Case, new: Case, side: str) -> Iterator[tuple[str, TensorInfo, TensorInfo, Array, Array]]:
-    """Tensors go by their keys, as the order can differ. A key that one side lacks is a change of the model."""
-    for number, (before, after) in enumerate(zip(old.invocations, new.invocations, strict=False)):
-        places = {tensor.name: (place, tensor) for place, tensor in enumerate(getattr(new.info.call(number), side))}
-        for tensor, array in zip(getattr(old.info.call(number), side), getattr(before, side), strict=True):
+def _matched(old: Case, new: Case, side: str) -> Iterator[tuple[str, int, int, int]]:
+    """A tensor's name, its invocation, and its two positions. A key that one side lacks is a change of the model."""
+    for number in range(min(len(old.invocations), len(new.invocations))):
+        places = {tensor.name: place for place, tensor in enumerate(getattr(new.info.call(number), side))}
+        for place, tensor in enumerate(getattr(old.info.call(number), side)):
             if tensor.name in places:
-                place, other = places[tensor.name]
                 where = tensor.name + (f" in invocation {number}" if len(old.invocations) > 1 else "")
-                yield where, tensor, other, array, getattr(after, side)[place]
+                yield where, number, place, places[tensor.name]
+
+
+def _limits_changes(old: Target, new: Target) -> Iterator[str]:
+    before, after = old.limits, new.limits
+    if not before or not after or (before.low.dtype, before.low.shape) != (after.low.dtype, after.low.shape):
+        return
+    with np.errstate(all="ignore"):
+        noise = _TOLERANCE_DRIFT * np.nan_to_num(distance(before.low, before.high), posinf=0)
+        noise = noise + np.nan_to_num(Tolerance(ulps=2).bound(old.expected), posinf=0)
+        moved = (distance(before.low, after.low) > noise) | (distance(before.high, after.high) > noise)
+    if moved.any():
+        first = np.unravel_index(np.argmax(moved), moved.shape)
+        ranges = " -> ".join(f"[{limits.low[first]!s}, {limits.high[first]!s}]" for limits in (before, after))
+        yield f"the limits of {moved.sum():,} of {moved.size:,} elements, first at {list(map(int, first))}: {ranges}"
+    if before.drift and after.drift:  # each counts from its own expected values
+        shift = (widen(new.expected) - widen(old.expected)).mean()
+        same = np.allclose(before.drift, np.add(after.drift, shift), 0, _TOLERANCE_DRIFT * np.ptp(before.drift))
+    else:
+        same = before.drift == after.drift
+    if not same:
+        means = (f"[{item.drift[0]:+.3g}, {item.drift[1]:+.3g}]" if item.drift else "any" for item in (before, after))
+        yield f"the limits of the mean error: {' -> '.join(means)}"
 
 
 def _difference(old: Array, new: Array, tolerance: Any) -> str:
@@ -158,10 +189,10 @@ def _difference(old: Array, new: Array, tolerance: Any) -> str:
     )
 
 
-def _zero_difference(old: Array, new: Array) -> str:
+def _input_difference(old: Array, new: Array) -> str:
     """The comparison takes -0 for +0, but as inputs they are two tests."""
-    if type_name(old.dtype) not in INEXACT:
-        return ""
+    if (how := _difference(old, new, EXACT)) or type_name(old.dtype) not in INEXACT:
+        return how
     zeros = old == 0
     return "" if widen(old[zeros]).tobytes() == widen(new[zeros]).tobytes() else "the sign of a zero"
 
@@ -172,11 +203,15 @@ def _index_changes(old: CaseInfo, new: CaseInfo) -> Iterator[Change]:
     if (old.confirmation, old.expected_from) != (new.confirmation, new.expected_from):
         states = (f"{info.confirmation} (values from {info.expected_from})" for info in (old, new))
         yield Change("confirmation", " -> ".join(states))
-    tolerances = {tensor.name: tensor.tolerance for tensor in new.outputs}
-    for tensor in old.outputs:
-        before, after = tensor.tolerance, tolerances.get(tensor.name)
-        if before and after and before != after and (details := _tolerance_changes(before, after)):
-            yield Change("tolerance", f"{tensor.name}: {', '.join(details)}")
+    namesakes = {tensor.name: tensor for tensor in new.outputs}
+    for before in old.outputs:
+        after = namesakes.get(before.name)
+        if after and before.tolerance and after.tolerance and before != after:
+            details = _tolerance_changes(before.tolerance, after.tolerance)
+            if before.has_limits != after.has_limits:
+                details.append(f"limits for each element {'added' if after.has_limits else 'removed'}")
+            if details:
+                yield Change("tolerance", f"{before.name}: {', '.join(details)}")
 
 
 def _tolerance_changes(old: Tolerance, new: Tolerance) -> list[str]:

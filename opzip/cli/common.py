@@ -12,6 +12,7 @@ from opzip.workers.shards import Shard
 
 if TYPE_CHECKING:
     from opzip.archive.selection import Selection
+    from opzip.archive.targets import Standard
 
 
 def define_jobs(values: flags.FlagValues) -> None:
@@ -34,6 +35,20 @@ def label_filter(values: flags.FlagValues) -> re.Pattern[str] | None:
         return re.compile(values.filter)
     except re.error as error:
         raise UsageError(f"--filter is not a regular expression: {error}. Put \\ before a literal bracket.") from None
+
+
+def define_standard(values: flags.FlagValues) -> None:
+    modes = ["stored", "one-step", "exact", "fp16", "upstream"]
+    text = "Which tolerance to judge by. An archive with no index stores none, and gets upstream's."
+    flags.DEFINE_enum("tolerance", "stored", modes, text, flag_values=values)
+    text = "Demand the exact integers of this convention wherever opzip has them. Other outputs go by --tolerance."
+    flags.DEFINE_enum("rounding", None, ["litert", "tflm", "single"], text, flag_values=values)
+
+
+def standard(values: flags.FlagValues) -> "Standard":
+    from opzip.archive.targets import Standard
+
+    return Standard(values.tolerance, values.rounding)
 
 
 def define_shard(values: flags.FlagValues) -> None:

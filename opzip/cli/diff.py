@@ -24,7 +24,6 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.archive.diff import HARMLESS, KINDS, bare_label, diff_archives
     from opzip.archive.selection import Criteria, select
     from opzip.report.terminal import printable
-    from opzip.tolerance.modes import tolerance_for
 
     def tally(counts: Counter[str]) -> str:
         return ", ".join(f"{counts[kind]:,} {words}" for kind, words in KINDS.items() if counts[kind])
@@ -40,7 +39,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if labels := common.label_filter(values):  # labels differ in their folders, so a match on either side counts
         matches = (select([path], Criteria(labels, disputed=True)) for path in arguments)
         only = {bare_label(case.label) for side in matches for case in side.cases}
-    for info, changes in diff_archives(before, after, tolerance_for, only):
+    for info, changes in diff_archives(before, after, only):
         kinds = {change.kind for change in changes}
         verdict = "changed" if kinds - HARMLESS else "equivalent" if kinds else "identical"
         if kinds & {"added", "removed"}:

@@ -22,6 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_enum("format", None, ["npy", "c", "tflm"], "What to write.", flag_values=values)
     flags.DEFINE_string("output", None, "The folder to write to, which must be new or empty.", flag_values=values)
     common.define_filter(values)
+    common.define_standard(values)
     text = "Leave out a case whose model and tensors take more than this, such as 16K."
     flags.DEFINE_string("max_case_bytes", None, text, flag_values=values)
     text = "Keep all models and tensors together within this, such as 1M, by taking each set's smallest cases in turn."
@@ -39,17 +40,17 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
     selection = select(arguments, Criteria(common.label_filter(values)))
     common.say_what_is_missing(selection)
-    exported = Exported(selection, writer.obstacle, *limits)
+    exported = Exported(selection, common.standard(values), writer.obstacle, *limits)
     with filling(Path(values.output)) as draft:
         writer.write(exported, draft)
         skips = [f"skipped {count}: {reason}" for reason, count in exported.skipped.most_common() if count]
         if not exported.count:
             raise UsageError(f"No case to export: {'; '.join(skips) or 'none matches --filter'}.")
-    print(
-        f"exported {exported.count} to {values.output}: {exported.size:,} bytes of models and tensors",
-        *skips,
-        sep="\n",
-    )
+    print(f"exported {exported.count} to {values.output}: {exported.size:,} bytes of models and tensors")
+    if values.rounding:
+        print(f"held to the exact integers of {values.rounding}: {exported.exact_count}")
+    for line in skips:
+        print(line)
     return 0
 
 

@@ -26,6 +26,7 @@ _FILES = {
     "html": "Write a self-contained report to this file.",
     "write_known_failures": "Add every case that does not pass to this file, and drop the lines that no longer hold.",
 }
+_JUDGING = ("tolerance", "rounding", "timeout", "disputed")  # the flags that a rerun must repeat
 _SHOWN_PER_RUNTIME = 25
 
 
@@ -46,9 +47,7 @@ def define_flags(values: flags.FlagValues) -> None:
     }
     for name, text in texts.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
-    modes = ["stored", "exact", "fp16", "upstream"]
-    text = "Which tolerance to judge by. An archive with no index stores none, and gets upstream's."
-    flags.DEFINE_enum("tolerance", "stored", modes, text, flag_values=values)
+    common.define_standard(values)
     flags.DEFINE_float("timeout", 60, "Seconds that a runtime may take for one case.", flag_values=values)
     switches = {
         "strict": "Fail also on an unsupported or not delegated case that is not a known failure.",
@@ -91,15 +90,16 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     check_destinations(files, selection.files(), known.path if known else None)
     updated = KnownFailures.read_or_start(files["write_known_failures"]) if "write_known_failures" in files else None
 
-    driver = Driver(specs, values.jobs, values.scheduler)
-    judging = [values[name].serialize() for name in ("tolerance", "timeout", "disputed") if values[name].present]
+    driver = Driver(specs, common.standard(values), values.jobs, values.scheduler)
+    judging = [values[name].serialize() for name in _JUDGING if values[name].present]
     rerun_flags = {as_text(spec.name): list(map(as_text, flags_of(spec) + judging)) for spec in specs}
-    run = Run([], driver.versions(), values.tolerance, values.shard, values.strict or bool(known), rerun_flags)
+    strict = values.strict or bool(known)
+    run = Run([], driver.versions(), values.tolerance, values.shard, strict, rerun_flags, rounding=values.rounding)
     _note_what_is_left_out(run, selection, values.filter)
     cases = selection.cases
     total, verbose = len(cases) * len(specs), values.verbose or len(cases) == 1
     try:
-        with contextlib.closing(driver.results(cases, values.tolerance)) as results:
+        with contextlib.closing(driver.results(cases)) as results:
             hidden = _collect(run, results, total, known, verbose)
         _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
         if hidden:

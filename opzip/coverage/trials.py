@@ -7,14 +7,13 @@ from pathlib import Path
 
 from opzip.archive.index import Case
 from opzip.archive.read import open_archive
+from opzip.archive.targets import targets_of
 from opzip.coverage.faults import Fault, with_fault
 from opzip.coverage.survey import Candidate
 from opzip.model.entries import entry_of
 from opzip.model.write import write_model
 from opzip.progress import Progress
 from opzip.runtimes.loaded_model import Kernels, LoadedModel
-from opzip.tolerance.compare import compare
-from opzip.tolerance.modes import tolerance_for
 from opzip.workers.pool import Lost, Pool, Task, working_on
 
 WRONG_VALUES, WRONG_SHAPE, REFUSAL, CRASH = CATCHES = "wrong values", "wrong shape", "refusal", "crash or hang"
@@ -103,13 +102,10 @@ def _try_faults(path: Path, trials: Sequence[Trial]) -> Iterator[str]:
 def _judge(case: Case, content: bytes, kernels: Kernels) -> str:
     try:
         loaded = LoadedModel(content, case.model.main, kernels)
-        for number, invocation in enumerate(case.invocations):
-            call = case.info.call(number)
-            outputs = loaded.invoke(invocation.inputs, entry_of(case.model, call.signature))
-            results = zip(call.outputs, invocation.outputs, outputs, strict=True)
-            for position, (output, expected, actual) in enumerate(results):
-                tolerance = tolerance_for("stored", case.info.label, output, expected, invocation.limits_of(position))
-                if mismatch := compare(expected, actual, tolerance):
+        for number, (invocation, targets) in enumerate(zip(case.invocations, targets_of(case), strict=True)):
+            outputs = loaded.invoke(invocation.inputs, entry_of(case.model, case.info.call(number).signature))
+            for target, actual in zip(targets, outputs, strict=True):
+                if mismatch := target.mismatch(actual):
                     return WRONG_SHAPE if mismatch.index is None else WRONG_VALUES
     except (RuntimeError, ValueError, MemoryError):
         return REFUSAL

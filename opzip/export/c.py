@@ -14,7 +14,7 @@ def write(cases: Iterable[Chosen], folder: Path) -> None:
     numbers = itertools.count()
     for group, members in itertools.groupby(cases, lambda chosen: chosen.group):
         constants = Constants()
-        data = (case_data(chosen.case, next(numbers), constants) for chosen in members)
+        data = (case_data(chosen, next(numbers), constants) for chosen in members)
         render("set.c", folder / f"set_{group}.c", cases=data)
     render("opzip_cases.c", folder / "opzip_cases.c", count=next(numbers))
     render("opzip.h", folder / "opzip.h")

@@ -8,9 +8,10 @@ import numpy as np
 import orjson
 
 from opzip.archive.index import Case, TensorInfo
-from opzip.export.bounds import bounds_of
+from opzip.archive.targets import Target
+from opzip.export.bounds import bound_of
 from opzip.export.selection import Chosen
-from opzip.tensors import FLOAT8, PACKED, Array, to_raw
+from opzip.tensors import FLOAT8, PACKED, Array, to_raw, type_name
 
 # NumPy has no such types, and would need pickle for strings.
 _STORED_AS = dict.fromkeys(["bfloat16", *FLOAT8], "float32") | dict.fromkeys(PACKED, "int8") | {"string": "uint8"}
@@ -23,19 +24,20 @@ def obstacle(case: Case) -> str | None:
 
 def write(cases: Iterable[Chosen], folder: Path) -> None:
     for chosen in cases:
-        _write_case(chosen.case, folder / chosen.group / chosen.name)
+        _write_case(chosen.case, chosen.targets, folder / chosen.group / chosen.name)
 
 
-def _write_case(case: Case, folder: Path) -> None:
+def _write_case(case: Case, targets: list[list[Target]], folder: Path) -> None:
     info, runs = case.info, case.invocations
     folder.mkdir(parents=True)
     (folder / "model.tflite").write_bytes(case.content)
     inputs = _write_side(folder, "input", info.inputs, [run.inputs for run in runs])
-    outputs = _write_side(folder, "output", info.outputs, [run.outputs for run in runs])
+    outputs = _write_side(folder, "output", info.outputs, [[target.expected for target in row] for row in targets])
     for entry, index, tensor in zip(inputs, case.model.main.inputs, info.inputs, strict=True):
         entry["resize"] = tensor.shape != case.model.main.tensors[index].shape
-    for entry, bound in zip(outputs, bounds_of(case), strict=True):
-        entry["tolerance"] = bound
+    for entry, column in zip(outputs, zip(*targets, strict=True), strict=True):
+        entry["tolerance"], entry["exact_integers"] = bound_of(column[0]), column[0].exact_integers
+        entry["checks"] = [_write_check(folder / name, item) for name, item in zip(entry["files"], column, strict=True)]
     description = {
         "label": info.label,
         "set": info.set_name,
@@ -55,20 +57,34 @@ def _write_side(
 ) -> list[dict[str, Any]]:
     entries = []
     for position, tensor in enumerate(tensors):
-        stored_as = _STORED_AS.get(tensor.dtype, tensor.dtype)
         files = [f"{side}_{position}{f'_run_{number}' if number else ''}.npy" for number in range(len(runs))]
         for name, arrays in zip(files, runs, strict=True):
-            array = arrays[position]
-            stored = np.frombuffer(to_raw(array), np.uint8) if tensor.dtype == "string" else array.astype(stored_as)
-            np.save(folder / name, stored, allow_pickle=False)
+            _save(folder / name, arrays[position])
         entries.append(
             {
                 "name": tensor.name,
                 "dtype": tensor.dtype,
-                "stored_as": stored_as,
+                "stored_as": _STORED_AS.get(tensor.dtype, tensor.dtype),
                 "shape": tensor.shape,
                 "quantization": tensor.quantization,
                 "files": files,
             }
         )
     return entries
+
+
+def _write_check(golden: Path, target: Target) -> dict[str, Any]:
+    """How one invocation's output is judged."""
+    check: dict[str, Any] = {"tolerance": bound_of(target), "low": None, "high": None, "mean_error": None}
+    if limits := target.limits:
+        check["mean_error"] = limits.drift and list(map(float, limits.drift))
+        for end, array in (("low", limits.low), ("high", limits.high)):
+            check[end] = f"{golden.stem}_{end}.npy"
+            _save(golden.with_name(check[end]), array)
+    return check
+
+
+def _save(path: Path, array: Array) -> None:
+    dtype = type_name(array.dtype)
+    stored = np.frombuffer(to_raw(array), np.uint8) if dtype == "string" else array.astype(_STORED_AS.get(dtype, dtype))
+    np.save(path, stored, allow_pickle=False)

@@ -9,6 +9,8 @@ from pathlib import Path
 from opzip.archive.index import Case, CaseInfo
 from opzip.archive.read import open_archive
 from opzip.archive.selection import DISPUTED, Selection
+from opzip.archive.targets import Standard, Target, holds_to_exact_integers, targets_of
+from opzip.export.bounds import PackedLimits, packed_limits
 from opzip.export.names import safe_name
 from opzip.progress import Progress
 from opzip.tensors import to_raw
@@ -17,19 +19,23 @@ from opzip.tensors import to_raw
 @dataclass(frozen=True, slots=True)
 class Chosen:
     case: Case
+    targets: list[list[Target]]
+    limits: list[PackedLimits | None]  # for each target in turn
     group: str  # the set's safe name
     name: str  # safe, and unique in the export
-    size: int  # bytes of the model and of every input and output
+    size: int  # bytes of the model and of every input, output and packed limit
 
 
 @dataclass
 class Exported:
     selection: Selection
+    standard: Standard
     obstacle: Callable[[Case], str | None]  # why the format cannot hold a case
     max_case_bytes: int | None = None
     max_bytes: int | None = None
     skipped: collections.Counter[str] = field(default_factory=collections.Counter)
     count: int = 0
+    exact_count: int = 0  # of the cases whose expected values all come from the rounding convention
     size: int = 0
 
     def __iter__(self) -> Iterator[Chosen]:
@@ -46,6 +52,7 @@ class Exported:
             chosen = (item for _, item in self._eligible([listed[position] for position in fitting]))
         for item in chosen:
             self.count += 1
+            self.exact_count += holds_to_exact_integers(item.targets)
             self.size += item.size
             yield item
 
@@ -54,10 +61,13 @@ class Exported:
         with Progress(len(listed)) as progress:
             for position, (path, info) in enumerate(listed):
                 case = open_archive(path).load(info)
-                parts = [
-                    case.content,
-                    *(to_raw(array) for run in case.invocations for array in run.inputs + run.outputs),
-                ]
+                targets = targets_of(case, self.standard)
+                flat = [target for row in targets for target in row]
+                limits = [target.limits and packed_limits(target.expected, target.limits) for target in flat]
+                arrays = [array for run in case.invocations for array in run.inputs]
+                arrays += [target.expected for target in flat]
+                arrays += [array for packed in limits if packed for array in (packed.distances, packed.choices)]
+                parts = [case.content, *map(to_raw, arrays)]
                 size, digest = sum(map(len, parts)), hashlib.sha256(b"".join(parts)).digest()
                 name = safe_name(info.label.removeprefix(f"{info.set_name}/"))
                 namesakes = seen[f"{info.set_name}/{name}"]
@@ -66,7 +76,7 @@ class Exported:
                 else:
                     namesakes.add(digest)
                     name += f"_{digest.hex()[:8]}" if len(namesakes) > 1 else ""
-                    yield position, Chosen(case, safe_name(info.set_name), name, size)
+                    yield position, Chosen(case, targets, limits, safe_name(info.set_name), name, size)
                 progress.advance()
 
     def _why_not(self, case: Case, size: int) -> str | None:

@@ -12,7 +12,8 @@ import numpy as np
 
 from opzip.archive.index import Case
 from opzip.archive.values import format_values
-from opzip.export.bounds import bounds_of
+from opzip.export.bounds import PackedLimits, bound_of
+from opzip.export.selection import Chosen
 from opzip.tensors import COMPLEX, FLOAT8, PACKED, Array, to_raw, type_name
 
 MAX_OUTPUTS = 32  # the checker keeps that many descriptions on its stack
@@ -58,17 +59,18 @@ def obstacle(case: Case) -> str | None:
     return f"more than {MAX_OUTPUTS} outputs" if len(case.info.outputs) > MAX_OUTPUTS else None
 
 
-def case_data(case: Case, number: int, constants: Constants) -> dict[str, Any]:
+def case_data(chosen: Chosen, number: int, constants: Constants) -> dict[str, Any]:
     """What the template `case.jinja` takes."""
-    runs = case.invocations
+    case, targets = chosen.case, [target for row in chosen.targets for target in row]
     return {
         "name": f"case_{number}",
         "info": case.info,
         "model": constants.name("model", np.frombuffer(case.content, np.uint8)),
         "model_bytes": len(case.content),
-        "inputs": [_tensor("input", array, constants) for run in runs for array in run.inputs],
-        "outputs": [_tensor("golden", array, constants) for run in runs for array in run.outputs],
-        "bounds": bounds_of(case),
+        "inputs": [_tensor("input", array, constants) for run in case.invocations for array in run.inputs],
+        "outputs": [_tensor("golden", target.expected, constants) for target in targets],
+        "bounds": list(map(bound_of, targets)),
+        "limits": [_limits(packed, constants) for packed in chosen.limits] if any(chosen.limits) else [],
         "constants": constants.take_fresh(),
     }
 
@@ -104,6 +106,14 @@ def _tensor(stem: str, array: Array, constants: Constants) -> str:
     flat = np.frombuffer(raw, array.real.dtype if dtype in COMPLEX else _PACKED_AS.get(dtype, array.dtype))
     shape, data = constants.name("shape", np.array(array.shape, np.int32), "int"), constants.name(stem, flat)
     return f"{{OPZIP_{dtype.upper()}, {array.ndim}, {shape}, {data}, {len(raw)}}}"
+
+
+def _limits(packed: PackedLimits | None, constants: Constants) -> str:
+    if packed is None:
+        return "{NULL, NULL, 0, 0, 0, 0}"
+    distances, choices = constants.name("distances", packed.distances), constants.name("choices", packed.choices)
+    least, greatest = map(float, packed.drift or (0, 0))
+    return f"{{{distances}, {choices}, {packed.bits}, {int(bool(packed.drift))}, {least}, {greatest}}}"
 
 
 def _literals(flat: Array) -> str:

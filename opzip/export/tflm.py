@@ -45,7 +45,7 @@ def _tests(cases: Iterable[Chosen]) -> Iterator[dict[str, Any]]:
         model = chosen.case.model
         yield {
             "name": chosen.name,
-            "data": sources.case_data(chosen.case, number, constants),
+            "data": sources.case_data(chosen, number, constants),
             "registrars": [_registrar(name) for name in operators_of(model)],
             "variables": sum(operator.name == "VAR_HANDLE" for operator in model.operators()),
             "arena_bytes": _arena_bytes(model),

@@ -156,11 +156,15 @@ def _float_bound(found: Range, tensor: Tensor, stored: Array) -> Bound:
     return Bound(tolerance, Limits(low, high), found.roundings > 0)
 
 
+def dequantizing_error(source: Tensor, result: Tensor) -> float:
+    """A kernel may scale the integer and the zero point separately, and round each at the size of the range."""
+    assert source.quantization
+    return rounded_up(EPSILON[result.dtype] * source.quantization.scale[0] * 2 ** (8 * DTYPES[source.dtype].itemsize))
+
+
 def _dequantized(inner: Bound, source: Tensor, tensor: Tensor) -> Bound:
     assert source.quantization
-    step = source.quantization.scale[0]
-    # A kernel may scale the integer and the zero point separately, and round each at the size of the range.
-    rounding = rounded_up(EPSILON[tensor.dtype] * step * 2 ** (8 * DTYPES[source.dtype].itemsize))
+    step, rounding = source.quantization.scale[0], dequantizing_error(source, tensor)
     tolerance = replace(inner.tolerance, step=step, absolute=max(inner.tolerance.absolute, rounding))
     if inner.limits is None:
         return Bound(tolerance)

@@ -29,6 +29,7 @@ class Step:
     operands: list[Any]  # as the reference got them
     results: list[Any]  # as it gave them, before rounding
     stored: list[Any]
+    follows_convention: bool = False  # whether the results are the rounding's exact integers
 
 
 class Interpreter:
@@ -67,6 +68,7 @@ class Interpreter:
         if self._rounding and record.integers and op.outputs[0].quantization:
             integers = record.integers(op, self._rounding, *stored)
             given = None if integers is None else Raw(integers)
+        follows_convention = given is not None
         if given is None:
             for position, tensor in enumerate(op.inputs):
                 if tensor and (role := record.role(position)) not in AS_STORED:
@@ -79,7 +81,9 @@ class Interpreter:
         results = list(given) if isinstance(given, list | tuple) else [given]
         if len(results) != len(op.outputs):
             raise ValueError(f"{operator.name} gives {len(results)} results, and the model has {len(op.outputs)}")
-        step = Step(record, op, stored, operands, results, list(map(stored_form, op.outputs, results)))
+        step = Step(
+            record, op, stored, operands, results, list(map(stored_form, op.outputs, results)), follows_convention
+        )
         if self._watch:
             self._watch(step)
         return step

@@ -87,6 +87,8 @@ def _notes(old: Run, new: Run) -> Iterator[str]:
             yield f"{runtime} went from version {old.runtimes[runtime]} to {new.runtimes[runtime]}."
     if old.tolerance != new.tolerance:
         yield f"The tolerance went from {old.tolerance} to {new.tolerance}."
+    if old.rounding != new.rounding:
+        yield f"The rounding went from {old.rounding or 'none'} to {new.rounding or 'none'}."
 
 
 def format_comparison(comparison: Comparison) -> str:

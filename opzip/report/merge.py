@@ -21,11 +21,11 @@ def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
         if run.incomplete and not partial:
             raise UsageError(f"The run in {path} is incomplete. {run.incomplete[0]} Run it again, or pass --partial.")
     runtimes = {name: version for _, run in parts for name, version in run.runtimes.items()}
-    tolerances, shards, pieces = {}, set(), {}
+    firsts, shards, pieces = {}, set(), {}
     for runtime in runtimes:
         own = [(path, run) for path, run in parts if runtime in run.runtimes]
         _check_alike(runtime, own)
-        tolerances[runtime] = own[0][1].tolerance
+        firsts[runtime] = own[0][1]
         shards.add(_incomplete_shards(runtime, own, partial))
         if at_hand := _incomplete_pieces(runtime, own, partial):
             pieces[runtime] = at_hand
@@ -33,21 +33,26 @@ def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
     order = {runtime: place for place, runtime in enumerate(runtimes)}
     results = [result for _, run in parts for result in _results_under(strict, run)]
     results.sort(key=lambda result: (result.archive, result.label, order[result.runtime]))
-    if len(set(tolerances.values())) > 1:
-        tolerance = ", ".join(f"{name} on {runtime}" for runtime, name in tolerances.items())
-    else:
-        tolerance = parts[0][1].tolerance
+    firsts = firsts or {"": parts[0][1]}
+    rounding = _setting({runtime: run.rounding or "none" for runtime, run in firsts.items()})
     return Run(
         results,
         runtimes,
-        tolerance,
+        _setting({runtime: run.tolerance for runtime, run in firsts.items()}),
         shard="some" if len(shards) > 1 else next(iter(shards), None),
         strict=strict,
         rerun_flags={name: flags for _, run in parts for name, flags in run.rerun_flags.items()},
         pieces=pieces,
         left_out=list(dict.fromkeys(line for _, run in parts for line in run.left_out)),
         incomplete=[reason for _, run in parts for reason in run.incomplete],
+        rounding=None if rounding == "none" else rounding,
     )
+
+
+def _setting(by_runtime: dict[str, str]) -> str:
+    """The one that all runtimes share, or else each one's."""
+    shared = set(by_runtime.values())
+    return shared.pop() if len(shared) == 1 else ", ".join(f"{name} on {key}" for key, name in by_runtime.items())
 
 
 def _results_under(strict: bool, run: Run) -> list[Result]:
@@ -83,6 +88,7 @@ def _check_alike(runtime: str, parts: Sequence[_Part]) -> None:
         for what, one, other in (
             ("version", first.runtimes[runtime], run.runtimes[runtime]),
             ("tolerance", first.tolerance, run.tolerance),
+            ("rounding", first.rounding or "none", run.rounding or "none"),
         ):
             if one != other:
                 raise UsageError(

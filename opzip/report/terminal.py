@@ -64,7 +64,19 @@ def notices(run: Run) -> list[str]:
         for part in missing_shards([replace(piece, run_shard=None) for piece in pieces] if run.shard else pieces):
             missing[part].append(runtime)
     lines += listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
+    lines += [_exactness(run, name) for name in run.runtimes if run.rounding]
     return lines + listing(run.left_out) + [f"No case passed on {name}." for name in run.runtimes_with_no_pass()]
+
+
+def _exactness(run: Run, runtime: str) -> str:
+    compared = [result for result in run.results if result.runtime == runtime and result.status in ("pass", "wrong")]
+    held = [result.status for result in compared if result.exact_integers]
+    if not held:
+        return f"No case on {runtime} was held to exact integers, so this run does not show that it is bit-exact."
+    return (
+        f"Held to exact integers on {runtime}: {len(held)} of {len(compared)} cases with a result, "
+        f"of which {held.count('pass')} pass."
+    )
 
 
 def listing(lines: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from opzip.archive.read import open_archive
 from opzip.archive.selection import Selected
+from opzip.archive.targets import Standard
 from opzip.errors import UsageError
 from opzip.files import as_text
 from opzip.run import judge
@@ -23,8 +24,8 @@ _CRASHES_REPEATED = 100  # for each runtime
 class Driver:
     """Each runtime gets workers of its own, so that memory which one corrupts is never blamed on another."""
 
-    def __init__(self, specs: Sequence[RuntimeSpec], jobs: int, scheduler: str | None) -> None:
-        self._specs, self._jobs, self._scheduler = specs, jobs, scheduler
+    def __init__(self, specs: Sequence[RuntimeSpec], standard: Standard, jobs: int, scheduler: str | None) -> None:
+        self._specs, self._standard, self._jobs, self._scheduler = specs, standard, jobs, scheduler
 
     def versions(self) -> dict[str, str]:
         """Sets each runtime up once, so that one which cannot work is refused before any case runs."""
@@ -37,10 +38,10 @@ class Driver:
             versions[as_text(spec.name)] = as_text(version)
         return versions
 
-    def results(self, cases: Sequence[Selected], tolerance: str) -> Generator[Result, None, None]:
+    def results(self, cases: Sequence[Selected]) -> Generator[Result, None, None]:
         for spec in self._specs:
             with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
-                outcomes = pool.run(_tasks(spec, cases, tolerance, pool.jobs))
+                outcomes = pool.run(_tasks(spec, cases, self._standard, pool.jobs))
                 for case, (task, _, outcome) in zip(cases, outcomes, strict=True):
                     yield _with_text_names(_result(task.context, case, outcome))
 
@@ -53,7 +54,7 @@ class Driver:
             if not crashed or spec.kind == "command":  # whose every case has a process to itself
                 continue
             with self._pool(1) as pool:
-                tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], run.tolerance, 1))
+                tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], self._standard, 1))
                 outcomes = zip(crashed, pool.run(tasks), strict=True)
                 found += [start + i for i, (_, _, outcome) in outcomes if _is_verdict(outcome)]
         return found
@@ -63,10 +64,10 @@ class Driver:
         return open_pool(jobs, list(preload), self._scheduler)
 
 
-def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], tolerance: str, jobs: int) -> Iterator[Task]:
+def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], standard: Standard, jobs: int) -> Iterator[Task]:
     size = max(1, min(_CASES_PER_TASK, len(cases) // (2 * jobs)))
     for path, group in itertools.groupby(cases, lambda case: case.archive):
-        job, positions = judge.Job(spec, path.absolute(), str(path), tolerance), [case.position for case in group]
+        job, positions = judge.Job(spec, path.absolute(), str(path), standard), [case.position for case in group]
         for start in range(0, len(positions), size):
             yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from opzip.archive.index import Case, CaseInfo, operators_of, presumed_under_test
 from opzip.archive.read import open_archive
+from opzip.archive.targets import Standard, Target, holds_to_exact_integers, targets_of
 from opzip.errors import UsageError
 from opzip.model.entries import entry_of
 from opzip.model.graph import Model
@@ -18,8 +19,6 @@ from opzip.ops.table import find_record
 from opzip.run.results import Result
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import DTYPES
-from opzip.tolerance.compare import compare
-from opzip.tolerance.modes import tolerance_for
 from opzip.workers import inside
 from opzip.workers.inside import ending_children, take_log, working_on
 from opzip.workers.notes import LOG_BYTES
@@ -35,7 +34,7 @@ class Job:
     runtime: RuntimeSpec
     archive: Path  # absolute
     archive_as_given: str
-    tolerance: str
+    standard: Standard
 
 
 @functools.cache
@@ -61,11 +60,13 @@ def report_versions(_: None, specs: Sequence[RuntimeSpec]) -> Iterator[str]:
 def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
     """Whatever goes wrong costs one case."""
     for number, position in enumerate(positions):
-        working_on(number, SETUP_SECONDS)  # reading a large case must not use up the runtime's time limit
+        working_on(number, SETUP_SECONDS)  # reading a case and working out its targets is not the runtime's time
         try:
             archive = open_archive(job.archive)
             case = archive.load(archive.case(position))
-            result = result_of(job, case.info, case.model, status="pass")
+            targets = targets_of(case, job.standard)
+            held = holds_to_exact_integers(targets)
+            result = result_of(job, case.info, case.model, status="pass", exact_integers=held)
         except Exception as error:
             yield unreadable_result(job, position, error)
             continue
@@ -79,7 +80,7 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
                 _printed()  # by setting up
             working_on(number)
             with ending_children():
-                verdict = _judge(runtime, case, job.tolerance)
+                verdict = _judge(runtime, case, targets)
             working_on(number, SETUP_SECONDS)
         log = _printed()
         if verdict["status"] != "pass":
@@ -112,14 +113,14 @@ def result_of(job: Job, info: CaseInfo, model: Model | None, **verdict: Any) -> 
     )
 
 
-def _judge(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
+def _judge(runtime: Runtime, case: Case, targets: list[list[Target]]) -> dict[str, Any]:
     accepted, earlier_log, workload = False, "", Workload.of(case)
     if workload.calls and (reason := runtime.why_not_calls(workload)):
         return {"status": "unsupported", "message": reason}
     try:
         runtime.load(workload)
         accepted, earlier_log = True, _printed()
-        verdict = _invoke_and_compare(runtime, case, mode)
+        verdict = _invoke_and_compare(runtime, case, targets)
     except Verdict as ruling:
         verdict = {"status": ruling.status, "message": ruling.message}
     except Exception as error:
@@ -130,7 +131,7 @@ def _judge(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
     return verdict if verdict["status"] == "pass" else {**verdict, "log": earlier_log.strip()}
 
 
-def _invoke_and_compare(runtime: Runtime, case: Case, mode: str) -> dict[str, Any]:
+def _invoke_and_compare(runtime: Runtime, case: Case, targets: list[list[Target]]) -> dict[str, Any]:
     info = case.info
     for number, invocation in enumerate(case.invocations):
         call = info.call(number)
@@ -140,9 +141,8 @@ def _invoke_and_compare(runtime: Runtime, case: Case, mode: str) -> dict[str, An
             outputs = runtime.invoke(invocation.inputs)
         if len(outputs) != len(call.outputs):
             raise Verdict("error", f"got {len(outputs)} outputs, where the model has {len(call.outputs)}")
-        for position, (tensor, expected) in enumerate(zip(call.outputs, invocation.outputs, strict=True)):
-            tolerance = tolerance_for(mode, info.label, tensor, expected, invocation.limits_of(position))
-            if mismatch := compare(expected, outputs[position], tolerance):
+        for tensor, target, actual in zip(call.outputs, targets[number], outputs, strict=True):
+            if mismatch := target.mismatch(actual):
                 where = {"output": tensor.name, "invocation": number}
                 return {"status": "wrong", "message": mismatch.message, "mismatch": mismatch, **where}
     if runtime.reservation:

@@ -36,6 +36,7 @@ class Result:
     invocation: int = 0  # the failing one, from 0
     mismatch: Mismatch | None = None
     known: str | None = None  # the reason in the known-failures file, also on an unexpected pass
+    exact_integers: bool = False  # whether the run's rounding convention gave all of its expected values
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
     unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
 
@@ -48,7 +49,7 @@ class Result:
 class Run:
     results: list[Result]
     runtimes: dict[str, str]  # name to version, in the order given
-    tolerance: str = "stored"  # or "exact", "fp16", "upstream"
+    tolerance: str = "stored"  # or "one-step", "exact", "fp16", "upstream"
     shard: str | None = None  # "I/N"
     strict: bool = False  # whether an unlisted `unsupported` or `not_delegated` fails
     # By runtime, the flags that select it and run it in the same way. The default is `--runtime NAME`.
@@ -56,6 +57,7 @@ class Run:
     pieces: dict[str, list[Piece]] = field(default_factory=dict)  # by runtime, the archives that it ran a shard of
     left_out: list[str] = field(default_factory=list)  # sentences on filters and on partial archives
     incomplete: list[str] = field(default_factory=list)  # why cases that were to run have no verdict
+    rounding: str | None = None  # the convention whose exact integers were demanded
 
     def fails(self, result: Result) -> bool:
         """Whether this result makes the run fail."""
@@ -99,7 +101,9 @@ def read_results(path: Path) -> Run:
         results = [_result(case) for case in saved["cases"]]
         runtimes = dict(saved.get("runtimes", {}))
         runtimes |= {result.runtime: "" for result in results if result.runtime not in runtimes}
-        header = {key: saved[key] for key in ("tolerance", "shard", "strict", "rerun_flags") if key in saved}
+        header = {
+            key: saved[key] for key in ("tolerance", "rounding", "shard", "strict", "rerun_flags") if key in saved
+        }
         pieces = {name: list(map(Piece.from_json, items)) for name, items in saved.get("pieces", {}).items()}
         header |= {key: list(map(str, saved.get(key, ()))) for key in ("left_out", "incomplete")}
         return Run(results, runtimes, pieces=pieces, **header)

@@ -93,11 +93,11 @@ def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
             differing = start + np.flatnonzero(wanted[start : start + _BLOCK] != got[start : start + _BLOCK])
             if not differing.size:
                 continue
-            error = _error(wanted[differing], got[differing])
+            error = distance(wanted[differing], got[differing])
             allowed: Any
             if isinstance(tolerance, Limits):
                 low, high = tolerance.low.reshape(-1)[differing], tolerance.high.reshape(-1)[differing]
-                allowed = _error(wanted[differing], np.where(got[differing] < wanted[differing], low, high))
+                allowed = distance(wanted[differing], np.where(got[differing] < wanted[differing], low, high))
             else:
                 allowed = 0 if expected.dtype == bool else tolerance.bound(wanted[differing])
             bound = np.where(np.isinf(error) | (error == 0), 0, allowed)
@@ -131,13 +131,13 @@ def _drift(expected: Array, actual: Array, allowed: tuple[float, float] | None) 
     return Mismatch(message, index, str(expected[index]), str(actual[index]), bound, int(leaning.sum()), expected.size)
 
 
-def _error(expected: Array, actual: Array) -> Array:
-    """The distance between elements that compare unequal; infinite where no tolerance may excuse it."""
+def distance(expected: Array, actual: Array) -> Array:
+    """Infinite between strings, and wherever else no tolerance may excuse it."""
     dtype = type_name(expected.dtype)
     if dtype == "string":
         return np.full(expected.shape, np.inf)
     if dtype in COMPLEX:
-        return np.hypot(_error(expected.real, actual.real), _error(expected.imag, actual.imag))
+        return np.hypot(distance(expected.real, actual.real), distance(expected.imag, actual.imag))
     if dtype not in INEXACT:
         # Subtracting in unsigned arithmetic is exact for every pair of 64-bit integers.
         wide = np.uint64 if dtype == "uint64" else np.int64

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from opzip.tensors import INEXACT, Array, Quantization
-from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, widen
+from opzip.tolerance.compare import EPSILON, EXACT, Tolerance, widen
 
 _HALF_ULPS = 4
 _SMALLEST_NORMAL_HALF = 2.0**-14
@@ -37,9 +37,8 @@ class _Upstream:
         return np.where(magnitude < self.relative, self.absolute, self.relative * magnitude)
 
 
-def tolerance_for(mode: str, label: str, output: Output, expected: Array, limits: Limits | None = None) -> Any:
-    if mode == "stored" and limits:
-        return limits
+def tolerance_for(mode: str, label: str, output: Output, expected: Array) -> Any:
+    """The same for "stored" and "one-step", which differ in whether the elements' own limits count."""
     if mode == "exact":
         return EXACT
     if mode == "fp16" and output.dtype in INEXACT:

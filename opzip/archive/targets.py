@@ -1,0 +1,65 @@
+"""What each output of a case is judged against, for every command that judges."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from opzip.archive.index import Case
+from opzip.model.entries import entry_of
+from opzip.ops.fixed_point import Rounding
+from opzip.reference.conventions import Feed, Settled, settled_outputs
+from opzip.tensors import Array
+from opzip.tolerance.compare import Limits, Mismatch, compare
+from opzip.tolerance.modes import tolerance_for
+
+
+@dataclass(frozen=True, slots=True)
+class Standard:
+    """`--tolerance` and `--rounding`."""
+
+    tolerance: str = "stored"
+    rounding: Rounding | None = None
+
+
+DEFAULT = Standard()
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    expected: Array
+    tolerance: Any  # anything with `Tolerance.bound`
+    limits: Limits | None = None  # these decide if they are given, and the tolerance lies around them
+    exact_integers: bool = False  # whether the rounding convention gave the expected values
+
+    def mismatch(self, actual: Array) -> Mismatch | None:
+        return compare(self.expected, actual, self.limits or self.tolerance)
+
+
+def targets_of(case: Case, standard: Standard = DEFAULT) -> list[list[Target]]:
+    """For each invocation, one for each output."""
+    settled: list[dict[int, Settled]] = [{}] * len(case.invocations)
+    if standard.rounding:
+        settled = settled_outputs(case.model, feeds_of(case), standard.rounding)
+    targets = []
+    for number, (invocation, exact) in enumerate(zip(case.invocations, settled, strict=True)):
+        row, outputs = [], case.info.call(number).outputs
+        for position, (output, expected) in enumerate(zip(outputs, invocation.outputs, strict=True)):
+            if position in exact:
+                row.append(Target(exact[position].values, exact[position].tolerance, exact_integers=True))
+            else:
+                limits = invocation.limits_of(position) if standard.tolerance == "stored" else None
+                row.append(
+                    Target(expected, tolerance_for(standard.tolerance, case.info.label, output, expected), limits)
+                )
+        targets.append(row)
+    return targets
+
+
+def feeds_of(case: Case) -> list[Feed]:
+    calls = map(case.info.call, range(len(case.invocations)))
+    numbers = (entry_of(case.model, call.signature).number if case.info.calls else 0 for call in calls)
+    return [(invocation.inputs, number) for invocation, number in zip(case.invocations, numbers, strict=True)]
+
+
+def holds_to_exact_integers(targets: list[list[Target]]) -> bool:
+    """Whether a case counts towards a claim of bit-exactness: the convention gave every one of its outputs."""
+    return {target.exact_integers for row in targets for target in row} == {True}
