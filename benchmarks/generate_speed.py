@@ -5,14 +5,18 @@ The mix is every set that goes through TensorFlow, or for a quicker look every N
 
 import argparse
 import collections
+import contextlib
 import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opzip.archive.read import Archive, find_archives
 from opzip.generate import driver, planning
 from opzip.generate.job import PRELOAD, Job, SetPlan, WorkerStep
+from opzip.ops.spread import Unbounded
+from opzip.reference.bounds import assess
 from opzip.workers.pool import Pool, Task
 
 
@@ -21,6 +25,7 @@ class Timing:
     cpu: float  # of the workers and of this process, which writes the zips
     wall: float
     routes: collections.Counter[str]
+    third_opinion: float  # the part of `cpu` that goes to the reference interpreter
 
 
 def measure(job: Job, plans: Mapping[str, SetPlan], jobs: int) -> Timing:
@@ -31,9 +36,22 @@ def measure(job: Job, plans: Mapping[str, SetPlan], jobs: int) -> Timing:
         cpu, wall = time.process_time() + pool.cpu_seconds, time.perf_counter()
         tallies = [tally for written in driver.generate(pool, job, request, plans) for tally in written.tallies]
         cpu, wall = time.process_time() + pool.cpu_seconds - cpu, time.perf_counter() - wall
+        third_opinion = third_opinion_seconds(Path(folder))
     if failures := [failure for tally in tallies for failure in tally.failures]:
         raise SystemExit(failures[0])
-    return Timing(cpu, wall, sum((tally.routes for tally in tallies), collections.Counter[str]()))
+    return Timing(cpu, wall, sum((tally.routes for tally in tallies), collections.Counter[str]()), third_opinion)
+
+
+def third_opinion_seconds(folder: Path) -> float:
+    """What the reference interpreter and its bounds take for these cases, in CPU time."""
+    seconds = 0.0
+    for archive in map(Archive, find_archives([folder])):
+        for case in map(archive.load, archive.cases()):
+            start = time.process_time()
+            with contextlib.suppress(Unbounded):  # its set declares a tolerance
+                assess(case.model, [invocation.inputs for invocation in case.invocations])
+            seconds += time.process_time() - start
+    return seconds
 
 
 def main() -> None:
@@ -54,6 +72,7 @@ def main() -> None:
         f"CPU time per case: plain {plain.cpu / len(labels) * 1e3:.2f} ms, batched {two.cpu / len(labels) * 1e3:.2f} ms"
     )
     print(f"batched is {plain.cpu / two.cpu:.1f}x the plain route")
+    print(f"the third opinion adds {two.third_opinion / (two.cpu - two.third_opinion):.0%}")
     print(f"two workers are {one.wall / two.wall:.2f}x one")
 
 
