@@ -32,8 +32,8 @@ _SHOWN_PER_RUNTIME = 25
 
 def define_flags(values: flags.FlagValues) -> None:
     repeatable = {
-        "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, or a plug-in: "
-        "its entry point, MODULE:CLASS or FILE.py:CLASS",
+        "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, "
+        "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
         "delegate_option": "KEY=VALUE for the delegate",
         "op_registerer": "LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION, which registers custom-op kernels",
     }

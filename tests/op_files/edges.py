@@ -44,12 +44,12 @@ def make_shallow_tests(options):
 
 @z.register_make_test_function()
 def make_float_zeros_tests(options):
-    single(options, lambda x: tf.sin(tf.sin(x)) * 1e-9, [40], -4, 4)
+    single(options, lambda x: tf.sin(x * 1e7), [40], 1, 4)
 
 
 @z.register_make_test_function()
 def make_float_constant_tests(options):
-    single(options, lambda x: tf.sin(x) * 1e-3 + 5, [40], -1e4, 1e4)
+    single(options, lambda x: tf.sin(x * 1e7) + 50, [40], 1, 4)
 
 
 @z.register_make_test_function()
