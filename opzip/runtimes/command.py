@@ -39,6 +39,7 @@ class Adapter(Runtime):
         self._results: Iterator[list[Array]] = iter(())
         self._case_folder = contextlib.ExitStack()
         self._words = shlex.split(spec.target)
+        self._follows_calls = "{calls}" in spec.target
         self._folder = spec.folder if os.path.isdir(spec.folder) else "."  # a cluster's workers may lack it
         program = self._words[0]
         if not shutil.which(os.path.join(self._folder, program) if os.sep in program else program):
@@ -48,7 +49,9 @@ class Adapter(Runtime):
         """One run of the program does every invocation."""
         name = self._case_folder.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         calls = workload.calls or [CallInfo(SIGNATURE_KEY, workload.inputs, workload.outputs)] * len(workload.feeds)
-        _write_case(Path(name), workload, calls)
+        _write_case(Path(name), workload)
+        if self._follows_calls:
+            _write_calls(Path(name, _CALLS), calls)
         words = [word.replace("{dir}", name).replace("{calls}", os.path.join(name, _CALLS)) for word in self._words]
         if status := run_program(words, self._folder):
             raise _Exit(status)
@@ -64,7 +67,7 @@ class Adapter(Runtime):
         return next(self._results)
 
     def why_not_calls(self, workload: Workload) -> str | None:
-        if "{calls}" in self.spec.target:
+        if self._follows_calls:
             return None
         return "its invocations differ in signature or shape: put {calls} in --command, and follow that file"
 
@@ -85,24 +88,28 @@ def _file_stem(side: str, position: int, invocation: int) -> str:
     return f"{side}_{position}.{invocation}" if invocation else f"{side}_{position}"
 
 
-def _write_case(folder: Path, workload: Workload, calls: Sequence[CallInfo]) -> None:
-    def described(tensors: tuple[TensorInfo, ...]) -> list[dict[str, Any]]:
-        return [{"name": t.name, "dtype": t.dtype, "shape": t.shape, "quantization": t.quantization} for t in tensors]
+def _described(tensors: tuple[TensorInfo, ...]) -> list[dict[str, Any]]:
+    return [{"name": t.name, "dtype": t.dtype, "shape": t.shape, "quantization": t.quantization} for t in tensors]
 
+
+def _write_calls(path: Path, calls: Sequence[CallInfo]) -> None:
+    listed = [
+        {"signature": call.signature, "inputs": _described(call.inputs), "outputs": _described(call.outputs)}
+        for call in calls
+    ]
+    path.write_bytes(orjson.dumps(listed, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def _write_case(folder: Path, workload: Workload) -> None:
     description = {
         "protocol_version": PROTOCOL_VERSION,
         "label": workload.label,
         "operators": workload.operators,
         "invocations": len(workload.feeds),
-        "inputs": described(workload.inputs),
-        "outputs": described(workload.outputs),
+        "inputs": _described(workload.inputs),
+        "outputs": _described(workload.outputs),
     }
     (folder / "case.json").write_bytes(orjson.dumps(description, option=orjson.OPT_APPEND_NEWLINE))
-    listed = [
-        {"signature": call.signature, "inputs": described(call.inputs), "outputs": described(call.outputs)}
-        for call in calls
-    ]
-    (folder / _CALLS).write_bytes(orjson.dumps(listed, option=orjson.OPT_APPEND_NEWLINE))
     (folder / "model.tflite").write_bytes(workload.content)
     for number, inputs in enumerate(workload.feeds):
         for position, array in enumerate(inputs):
