@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS, CHANNELS
+from op_tests._support.hybrid import OFF_GRID, layer_input
 from op_tests._support.weighted import (
     FLOAT,
     HYBRID,
@@ -67,7 +68,7 @@ FUSED = ["RELU", "RELU6", "RELU_N1_TO_1", "MINIMUM", "MAXIMUM", "ADD", "MUL"]
 
 
 def _image(p: z.Parameters, name: str = "x") -> tf.Tensor:
-    return z.random_tensor(name, tf.float32, p["shape"], dynamic=p.get("dynamic", False))
+    return layer_input(p, name, p["shape"])
 
 
 def _weights(p: z.Parameters, shape: Sequence[int], depth: int) -> tf.Tensor:
@@ -118,6 +119,7 @@ def make_conv_tests(options: z.Options) -> None:
         EMPTY_BATCH,
         DYNAMIC_RANGE,
         DYNAMIC_RANGE | {"dilations": [[2, 3]], "bias": ["const"]},
+        DYNAMIC_RANGE | {"padding": ["SAME"]} | OFF_GRID,
         RESIZED | z.quantized("float", "int8"),
     ]
     _make_conv(options, grids)
@@ -208,7 +210,7 @@ def make_depthwiseconv_tests(options: z.Options) -> None:
         fast_path | INTEGER_ENDS,
         baseline | {"bias": ["const"], "activation": list(TF_ACTIVATIONS)} | INTEGER_ENDS,
         {WINDOW: [([2, 8, 6, 3], [3, 2], [1, 1])], **PADDINGS, "dilations": DILATIONS, **INTEGER_ENDS},
-        over_channels([57], [3, 3]) | {"multiplier": [2]} | z.quantized("dynamic"),
+        over_channels([57], [3, 3]) | {"multiplier": [2], "values": [z.OMITTED, "off_grid"]} | z.quantized("dynamic"),
         RESIZED | {WINDOW: square[:1]},
     ]
 
@@ -287,6 +289,7 @@ def make_transpose_conv_tests(options: z.Options) -> None:
         baseline | {"bias": ["const"], "activation": ["NONE", "RELU", "RELU6"]} | INTEGER_ENDS,
         over_channels([1, 8, 17]) | {"filters": [1, 4, 9], "bias": ["const"]} | INTEGER_ENDS,
         DYNAMIC_RANGE,
+        DYNAMIC_RANGE | {"padding": ["SAME"]} | OFF_GRID,
     ]
     _make_transposed(options, grids, "TRANSPOSE_CONV", absent_ops=FUSED)
 
@@ -387,6 +390,7 @@ def make_conv_2d_direct_tests(options: z.Options) -> None:
         # An odd count of 4-bit weights leaves half of the last byte unused.
         over_channels([1, 3, 17]) | {"filters": [3], TYPES: [UINT8, *with_int4(INT8)]},
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False]},
+        AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False, True]} | OFF_GRID,
     ]
     z.make_zip_of_models(options, grids, lambda p: _direct("CONV_2D", **p), litert_wrong=clamps_infinity)
 
@@ -401,6 +405,7 @@ def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
         *arithmetic_grids(AT_BASELINE, deep, types),
         {WINDOW: GEOMETRY[6:], **PADDINGS, TYPES: [FLOAT, UINT8, INT8]},
         AT_BASELINE | {TYPES: [*without_bias(FLOAT, HYBRID, UINT8, INT8, INT16), *with_int4(INT16)]},
+        AT_BASELINE | {TYPES: [HYBRID], "multiplier": [1, 2]} | OFF_GRID,
         over_channels([1, 2, 8, 16]) | {"multiplier": [1, 2, 8], TYPES: [UINT8]},
     ]
 
@@ -426,6 +431,7 @@ def make_transpose_conv_direct_tests(options: z.Options) -> None:
         {WINDOW: [UPSAMPLING[i] for i in (0, 2, 5, 6)], **PADDINGS, TYPES: types},
         *arithmetic_grids(baseline, over_channels([72]), types),
         baseline | {TYPES: without_bias(*types[:5])},
+        baseline | {TYPES: [HYBRID]} | OFF_GRID,
         baseline | {TYPES: types, "const_size": [False], "spare": [1]},
     ]
     z.make_zip_of_models(options, grids, lambda p: _direct("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)

@@ -10,6 +10,7 @@ import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS
 from op_tests._support.recurrent import (
     AUXILIARY,
+    FIRST_FRAME,
     KERNELS,
     LAYOUTS,
     OLD_HYBRID,
@@ -122,7 +123,9 @@ def _one_way(name: str, lstm: _Lstm, **fields: Any) -> z.DirectModel:
         weights[7] = z.random_operand("feedback", "int8", [12, 7], -reach, reach, scale=0.016, const=True)
     inputs = [x, *weights, *states, *([] if lstm.twenty_inputs else norms)]
     y, fused = z.Operand("y", states[0].dtype, quantization=states[0].quantization), lstm.options(**fields)
-    return z.single_operator(name, inputs, [y], options=fused, invocations=3, intermediates=lstm.intermediates())
+    return z.single_operator(
+        name, inputs, [y], options=fused, invocations=lstm.invocations, intermediates=lstm.intermediates()
+    )
 
 
 def _litert_wrong(p: z.Parameters) -> str | None:
@@ -149,6 +152,8 @@ _ONE_WAY: list[Grid] = [
     {**_FLOAT, "fed_weights": [True]},
     {**_FLOAT, "twenty_inputs": [True]},
     OLD_HYBRID,
+    {**FIRST_FRAME, **SIZES},
+    {**FIRST_FRAME, "cifg": _MAYBE, "peephole": [True]},
     {**_INT8, "input_zero_point": [-128, 0, 127]},
     {**_INT8, "batch": [6], "hidden_zero_point": [-110, 7], "projection": _MAYBE},
     {**_INT8, "projection": [True], "output_zero_point": [-20], "proj_clip": [z.OMITTED, 0.25]},
@@ -222,7 +227,9 @@ def make_bidirectional_sequence_lstm_tests(options: z.Options) -> None:
         x = lstm.input()
         (fw, fw_states, _, fw_aux), (bw, bw_states, _, bw_aux) = (_cell(lstm, x, side) for side in ("fw_", "bw_"))
         inputs = [x, *fw, *bw, *fw_states, *bw_states, lstm.aux_input(), *fw_aux, *bw_aux]
-        return z.single_operator(name, inputs, lstm.float_outputs(), options=lstm.options(), invocations=3)
+        return z.single_operator(
+            name, inputs, lstm.float_outputs(), options=lstm.options(), invocations=lstm.invocations
+        )
 
     def overruns(p: z.Parameters) -> bool:
         return p["merge"] and not p["time_major"] and p.get("batch") != 1
@@ -239,6 +246,7 @@ def make_bidirectional_sequence_lstm_tests(options: z.Options) -> None:
         {**two_kernels, **_PARTS, "merge": [True], "steps": [2]},
         *({**two_kernels, **aspect} for aspect in (_CLIPS, _UNBIASED, SIZES, {"activation": ACTIVATIONS})),
         {**two_kernels, **OLD_HYBRID},
+        {**FIRST_FRAME, **LAYOUTS, "merge": [False], "aux": [z.OMITTED, "weighted"]},
     ]
     z.make_zip_of_models(
         options,

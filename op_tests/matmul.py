@@ -10,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
 from op_tests._support.common import CHANNELS
+from op_tests._support.hybrid import OFF_GRID, layer_input
 from op_tests._support.sparsity import dense_level, sparse_level
 from op_tests._support.weighted import (
     FLOAT,
@@ -57,6 +58,7 @@ def make_fully_connected_tests(options: z.Options) -> None:
         {SIZES: [([5], 11, 9)], "bias": [False, True], "activation": list(TF_ACTIVATIONS), **INTEGER_ENDS},
         {SIZES: [([1], 64, 16), ([3], 33, 35), ([2, 3], 129, 8)], "bias": [False, True], **z.quantized("dynamic")},
         {SIZES: [([4], 33, 35)], "activation": ["RELU", "RELU6"], **z.quantized("dynamic")},
+        {SIZES: [([1], 64, 16), ([3], 33, 35)], **OFF_GRID, **z.quantized("dynamic")},
         baseline | {"dynamic": [[0]]} | z.quantized("float", "int8", "16x8"),
         {SIZES: [([0], 11, 5)], "dynamic": [[0]]},
     ]
@@ -65,7 +67,7 @@ def make_fully_connected_tests(options: z.Options) -> None:
         (batch, depth, units), reach = (p[key] for key in SIZES), 4 / math.sqrt(p["depth"])
         flip_a, flip_b = p.get("transpose_a", False), p.get("transpose_b", False)
         x_shape, w_shape = [depth, *batch] if flip_a else [*batch, depth], [units, depth] if flip_b else [depth, units]
-        x = z.random_tensor("x", tf.float32, x_shape, dynamic=p.get("dynamic", False))
+        x = layer_input(p, "x", x_shape, -1)
         w = z.random_tensor("w", tf.float32, w_shape, -reach, reach, const=p.get("const_filter", True))
         y = tf.matmul(x, w, flip_a, flip_b)
         if p.get("bias"):
@@ -89,12 +91,14 @@ def make_fully_connected_4bit_hybrid_tests(options: z.Options) -> None:
     }
 
     def build_graph(p: z.Parameters) -> z.Graph:
-        x = z.random_tensor("x", tf.float32, [p["batch"], p["depth"]])
+        x = layer_input(p, "x", [p["batch"], p["depth"]])
         w = z.drawn_tensor("w", tf.float32, lambda: np.random.randint(-7, 8, [p["depth"], p["units"]]) / 16, const=True)
         trained = tf.quantization.fake_quant_with_min_max_vars(w, -7 / 16, 7 / 16, num_bits=4, narrow_range=True)
         return [x], [tf.matmul(x, trained)]
 
-    z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["FULLY_CONNECTED"])
+    z.make_zip_of_tests(
+        options, [grid, grid | {"batch": [3]} | OFF_GRID], build_graph, expected_ops=["FULLY_CONNECTED"]
+    )
 
 
 def _flipped(shape: list[int], adjoint: bool) -> list[int]:
@@ -102,12 +106,11 @@ def _flipped(shape: list[int], adjoint: bool) -> list[int]:
 
 
 def _batched_product(p: z.Parameters) -> z.Graph:
-    def operand(name: str, reach: float) -> tf.Tensor:
-        how = {"const": p.get("const") == name, "dynamic": p.get("dynamic", False)}
-        return z.random_tensor(name, tf.float32, _flipped(p[name], p.get(f"adjoint_{name}")), -reach, reach, **how)
-
-    a, b = operand("a", 4), operand("b", 2)
-    return [a, b], [tf.raw_ops.BatchMatMulV2(x=a, y=b, adj_x=p.get("adjoint_a"), adj_y=p.get("adjoint_b"))]
+    flip_a, flip_b, const = p.get("adjoint_a"), p.get("adjoint_b"), p.get("const")
+    a = layer_input(p, "a", _flipped(p["a"], flip_a), -2 if flip_a else -1, const=const == "a")
+    how = {"const": const == "b", "dynamic": p.get("dynamic", False)}
+    b = z.random_tensor("b", tf.float32, _flipped(p["b"], flip_b), -2, 2, **how)
+    return [a, b], [tf.raw_ops.BatchMatMulV2(x=a, y=b, adj_x=flip_a, adj_y=flip_b)]
 
 
 @z.register_make_test_function()
@@ -120,6 +123,7 @@ def make_batchmatmul_tests(options: z.Options) -> None:
         {("a", "b"): [([2, 3, depth], [2, depth, 5]) for depth in (8, 9, 16, 17, 33, 130)], **INTEGER_ENDS},
         {("a", "b"): [([2, 9, 3], [2, 3, 17]), ([2, 17, 3], [2, 3, 8])], **INTEGER_ENDS},
         {("a", "b"): [([2, 3, 33], [2, 33, 17])], **ADJOINTS, "const": ["b"], **z.quantized("dynamic")},
+        {("a", "b"): [([2, 3, 33], [2, 33, 17])], **OFF_GRID, "const": ["b"], **z.quantized("dynamic")},
         {("a", "b"): [PRODUCTS[0], PRODUCTS[4], ([0, 3, 5], [0, 5, 4])], "dynamic": [[0], True]},
     ]
     z.make_zip_of_tests(options, grids, _batched_product, expected_ops=["BATCH_MATMUL"])
@@ -182,11 +186,6 @@ def _tiled(weights: z.Operand) -> z.Operand:
     )
 
 
-def _exact_on_grid(p: z.Parameters) -> z.Tolerance | None:
-    """Quantizing such an input loses nothing, so only float32's rounding of sums up to about 20 is left."""
-    return z.Tolerance(ulps=16, absolute=2e-5) if p.get("values") == "on_grid" else None
-
-
 def _fully_connected(
     shape: list[int],
     units: int,
@@ -202,7 +201,7 @@ def _fully_connected(
     """`numbers` are the types, zero points and values, as `layer` takes them."""
     # The quantization specification gives int8 weights no zero point, but LiteRT honours one.
     assert beyond_spec == (numbers["weights"] != "uint8" and "weights_zero" in numbers)
-    it = layer(shape, [units, depth or shape[-1]], **numbers)
+    it = layer(shape, [units, depth or shape[-1]], row_axis=-1, **numbers)
     table = z.builtin_options(
         fusedActivationFunction=activation,
         keepNumDims=keep_dims,
@@ -229,6 +228,7 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
         baseline | {TYPES: [("int16", "int16", "int32")], "values": ["ties", "amplified"]},
         baseline | {TYPES: [UINT8, *without_bias(UINT8)], "output": ["int16"], "activation": ["NONE", "RELU6"]},
         hybrid | {"per_channel": [False]},
+        hybrid | {"asymmetric": [False, True]} | OFF_GRID,
         baseline | {TYPES: [INT8], "per_channel": [False], "weights_zero": [-9, 20], "beyond_spec": [True]},
         {ROWS: [([2, 3, 10], 4), ([2, 1, 3, 10], 4), ([10], 4)], "keep_dims": [False, True], TYPES: types[:5]},
         # Rows are cut from the flattened input, whatever its last side is.
@@ -248,8 +248,9 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
     def litert_crashes(p: z.Parameters) -> list[str]:
         return ["reference"] if p.get("output") == "int16" and p["bias"] is None else []  # it reads the absent bias
 
-    claims: dict[str, Any] = {"tolerance": _exact_on_grid, "litert_wrong": clamps_infinity}
-    z.make_zip_of_models(options, grids, lambda p: _fully_connected(**p), litert_crashes=litert_crashes, **claims)
+    z.make_zip_of_models(
+        options, grids, lambda p: _fully_connected(**p), litert_crashes=litert_crashes, litert_wrong=clamps_infinity
+    )
 
 
 @z.register_make_test_function()
@@ -267,6 +268,7 @@ def make_batch_matmul_direct_tests(options: z.Options) -> None:
         {operands: [oblong], TYPES: types[1:], "values": ["ties", "amplified"]},
         {operands: [([1, 2, 700], [1, 700, 4])], TYPES: types[1:], "values": ["extreme"]},
         {operands: [oblong, broadcast], TYPES: types[:1], "asymmetric": [True], "values": [z.OMITTED, "on_grid"]},
+        {operands: [oblong], TYPES: types[:1], "asymmetric": [False, True], **OFF_GRID},
         {operands: [oblong], TYPES: without_bias(FLOAT), **SPECIAL},
     ]
 
@@ -283,10 +285,11 @@ def make_batch_matmul_direct_tests(options: z.Options) -> None:
             _flipped(b, adjoint_b),
             depth=a[-1],
             axis=len(b) - 1 - adjoint_b,
+            row_axis=-1 - adjoint_a,
             per_channel=False,
             **numbers,
         )
         table = z.builtin_options(adjX=adjoint_a, adjY=adjoint_b, asymmetricQuantizeInputs=asymmetric)
         return z.single_operator("BATCH_MATMUL", [it.x, it.weights], [it.y], options=table)
 
-    z.make_zip_of_models(options, grids, lambda p: build_model(**p), tolerance=_exact_on_grid)
+    z.make_zip_of_models(options, grids, lambda p: build_model(**p))

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS
+from op_tests._support.hybrid import OFF_GRID
 from op_tests._support.recurrent import (
     AUXILIARY,
     EVERY_ACTIVATION,
+    FIRST_FRAME,
     KERNELS,
     LAYOUTS,
     OLD_HYBRID,
@@ -32,7 +34,9 @@ def _one_way(options: z.Options, name: str, layouts: Grid, *more: Grid) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         layer = Layer(**p)
         inputs = [layer.input(), *_cell(layer, layer.units)]
-        return z.single_operator(name, inputs, layer.float_outputs(), options=layer.options(), invocations=3)
+        return z.single_operator(
+            name, inputs, layer.float_outputs(), options=layer.options(), invocations=layer.invocations
+        )
 
     grids = [
         {**KERNELS, "activation": EVERY_ACTIVATION},
@@ -40,6 +44,7 @@ def _one_way(options: z.Options, name: str, layouts: Grid, *more: Grid) -> None:
         {**KERNELS, "silent": [True]},
         {"kernel": ["float32"], "fed_weights": [True]},
         OLD_HYBRID,
+        {**FIRST_FRAME, **SIZES},
         *more,
     ]
     z.make_zip_of_models(options, [{**grid, **layouts} for grid in grids], build_model, tolerance=tolerance)
@@ -67,7 +72,9 @@ def make_bidirectional_sequence_rnn_tests(options: z.Options) -> None:
         fw, bw = layer.units, layer.units + 2
         inputs = [layer.input(), *_cell(layer, fw, "fw_"), *_cell(layer, bw, "bw_"), layer.aux_input()]
         inputs += [layer.aux_weights("fw_aux_weights", fw), layer.aux_weights("bw_aux_weights", bw)]
-        return z.single_operator(name, inputs, layer.float_outputs(), options=layer.options(), invocations=3)
+        return z.single_operator(
+            name, inputs, layer.float_outputs(), options=layer.options(), invocations=layer.invocations
+        )
 
     def crashes(p: z.Parameters) -> bool:
         return p["kernel"] != "float32" and p["time_major"] and p["merge"] and not p.get("asymmetric")
@@ -76,7 +83,7 @@ def make_bidirectional_sequence_rnn_tests(options: z.Options) -> None:
         hybrid = p["kernel"] != "float32"
         if crashes(p):
             return "the hybrid kernel reads zero points through a null pointer when it merges time-major outputs."
-        if hybrid and p["time_major"] and p.get("steps") != 1:
+        if hybrid and p["time_major"] and p.get("steps") != 1 and "first_frame" not in p:
             return "the hybrid kernel runs a time-major sequence once for each of its steps, and keeps the state."
         if p.get("aux") == "backward_input" and not p["time_major"]:
             return "in batch-major layout the backward cell reads the main input, not the auxiliary one."
@@ -93,6 +100,7 @@ def make_bidirectional_sequence_rnn_tests(options: z.Options) -> None:
         {"kernel": ["float32"], "time_major": [True], "merge": [False, True], **AUXILIARY},
         {"kernel": ["float32"], **LAYOUTS, "merge": [True], **SIZES},
         {**OLD_HYBRID, **plain},
+        {**FIRST_FRAME, **plain, **LAYOUTS, "aux": [z.OMITTED, "weighted"]},
     ]
     z.make_zip_of_models(
         options,
@@ -111,6 +119,12 @@ class _Svdf(Layer):
     bias: bool = True
     state_reach: float = 4
     output_zero_point: int = -128
+    values: str | None = None
+
+    @property
+    def is_on_grid(self) -> bool:
+        """Its state stays in floats, so every invocation can be exact."""
+        return self.kernel.startswith("hybrid") and self.values != "off_grid"
 
 
 @z.register_make_test_function()
@@ -144,6 +158,7 @@ def make_svdf_tests(options: z.Options) -> None:
         {**KERNELS, "activation": ["NONE"], "silent": [True]},
         {"kernel": ["float32"], "activation": ["NONE"], "fed_weights": [True]},
         {**OLD_HYBRID, "activation": ["NONE"]},
+        {"kernel": ["hybrid_int8"], "asymmetric": [False, True], "activation": ["NONE"], **OFF_GRID},
         {**integer, "input_zero_point": [-128, 0, 127], "state_reach": [4, 0.5]},
         {**integer, "output_zero_point": [0, -37]},
     ]
@@ -151,6 +166,6 @@ def make_svdf_tests(options: z.Options) -> None:
         options,
         grids,
         build_model,
-        tolerance=lambda p: None if p["kernel"] == "int8" else tolerance(p),
+        tolerance=lambda p: tolerance(p) if p["kernel"] == "float32" else None,
         litert_wrong=lambda p: "output_zero_point" in p and "the int8 kernel demands RELU and does not apply it.",
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS
+from op_tests._support.hybrid import two_levels
 
 Grid = dict[Any, Any]
 
@@ -15,6 +16,8 @@ EVERY_ACTIVATION = [*ACTIVATIONS, "TANH"]
 # A hybrid kernel has float inputs and 8-bit weights. It may quantize the inputs, with a zero point or without.
 KERNELS: Grid = {("kernel", "asymmetric"): [("float32", z.OMITTED), ("hybrid_int8", False), ("hybrid_int8", True)]}
 OLD_HYBRID = {"kernel": ["hybrid_uint8"]}
+# A state lies on a grid only while it is zero. Until then a hybrid kernel can be held to float32's rounding.
+FIRST_FRAME: Grid = {"kernel": ["hybrid_int8"], "asymmetric": [False, True], "first_frame": [True]}
 SIZES: Grid = {("batch", "inputs", "units"): [(1, 1, 1), (1, 16, 4), (3, 17, 7), (4, 32, 16), (5, 3, 33)]}
 LAYOUTS = {"time_major": [False, True]}
 # The last is wider than the main input, so that a kernel which confuses their strides is wrong but stays in bounds.
@@ -38,23 +41,32 @@ class Layer:
     aux_inputs: int | None = None
     silent: bool = False
     fed_weights: bool = False
+    first_frame: bool = False
     input_zero_point: int = 9
 
     @property
     def is_integer(self) -> bool:
         return self.kernel.startswith("int8")
 
+    @property
+    def is_on_grid(self) -> bool:
+        return self.first_frame
+
+    @property
+    def invocations(self) -> int:
+        return 1 if self.first_frame else 3
+
     def input(self, name: str = "x", depth: int | None = None) -> z.Operand:
         shape, reach = [self.batch, depth or self.inputs], _input_reach(self.activation)
         if self.time_major is not None:
-            shape.insert(0 if self.time_major else 1, self.steps)
+            shape.insert(0 if self.time_major else 1, 1 if self.first_frame else self.steps)
         if self.is_integer:
             scale = reach / (128 + abs(self.input_zero_point))
             return z.random_operand(name, "int8", shape, scale=scale, zero_point=self.input_zero_point)
         levels = itertools.cycle([1, 0, 2] if self.silent else [shape[0]])
 
         def draw() -> z.Array:
-            x = z.random_values("float32", shape, -reach, reach)
+            x = two_levels(shape, -1, reach) if self.is_on_grid else z.random_values("float32", shape, -reach, reach)
             x[next(levels) :] = 0  # hybrid kernels skip an input of zeros, and cannot scale a row of them
             return x
 
@@ -102,8 +114,10 @@ def scale_of(operand: Any) -> float:
     return float(operand.quantization.scale[0])
 
 
-def tolerance(p: z.Parameters) -> z.Tolerance:
+def tolerance(p: z.Parameters) -> z.Tolerance | None:
     """The state's error shrinks at each step, so a few roundings at the size of the inputs bound it."""
+    if p.get("first_frame"):
+        return None
     size = _input_reach(p.get("activation")) * (
         2 if p.get("layer_norm") else 1
     )  # dividing by a small deviation magnifies it

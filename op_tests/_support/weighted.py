@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS
+from op_tests._support.hybrid import all_levels, two_levels
 from op_tests._support.windowing import SPECIAL, with_special
 
 TYPES = ("dtype", "weights", "bias")
@@ -68,6 +70,7 @@ def layer(
     output: str | None = None,  # by default the input's
     axis: int = 0,  # the weights' output channel
     depth: int | None = None,  # the terms in a sum: by default, the weights of one channel
+    row_axis: int | None = None,  # along which a hybrid kernel gives the input one scale: by default, each image
     per_channel: bool = True,
     input_zero: int | None = None,
     weights_zero: int | None = None,
@@ -81,15 +84,17 @@ def layer(
     - "ties": half of the sums fall between two steps.
     - "amplified": the multiplier is over 1.
     - "extreme": the products are as large as they can be, and never cancel.
-    - "on_grid": 8 bits hold each row of the float input exactly, but only with a zero point.
+    - "on_grid": 8 bits hold each row of a hybrid layer's input exactly, but only with a zero point.
+    - "off_grid": they do not hold it. By default they do, however a kernel quantizes it.
     - "special": the input `holds` "nan" or "inf".
     """
     output, channels, is_small = output or dtype, weights_shape[axis], values in _SMALL
     x_zero = _INPUT_ZEROS.get(dtype, 0) if input_zero is None else input_zero
     x_scale = None if "float" in dtype else 1 if is_small else 8.3 / 2 ** np.iinfo(dtype).bits
-    x = z.drawn_operand(
-        "x", dtype, lambda: _input(dtype, shape, x_zero, values, holds), scale=x_scale, zero_point=x_zero
-    )
+    draw = partial(_input, dtype, shape, x_zero, values, holds)
+    if "float" in dtype and "int" in weights and (values is None or (values, weights) == ("on_grid", "int4")):
+        draw = partial(two_levels, shape, row_axis)  # a 4-bit kernel may take no zero point, whatever its options
+    x = z.drawn_operand("x", dtype, draw, scale=x_scale, zero_point=x_zero)
 
     reach = 4 / math.sqrt(depth or math.prod(weights_shape) // channels)
     if "float" in weights:
@@ -128,9 +133,7 @@ def _input(dtype: str, shape: Sequence[int], zero: int, values: str | None, hold
     if values == "special":
         return with_special(shape, holds)
     if values == "on_grid":
-        steps = z.random_values("int32", shape, 0, 255)
-        steps[..., :2] = 0, 255
-        return (steps - 32) / 64
+        return all_levels(shape)
     if "float" in dtype:
         return z.random_values(dtype, shape)
     low, high = (zero - 2, zero + 2) if values in _SMALL else z.integer_limits(dtype)

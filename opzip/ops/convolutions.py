@@ -10,6 +10,7 @@ from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call
 from opzip.ops.draws import layers
+from opzip.ops.hybrid import lossless_images
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, SHAPE, WEIGHTS, Record, Unread, define
 from opzip.ops.slack import of_products
@@ -119,6 +120,7 @@ define(
         slack=of_products,
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
+        lossless=lossless_images,
         micro="AddConv2D",
         paths=paths.CONVOLUTION,
         draw=layers.conv_2d,
@@ -137,6 +139,7 @@ define(
         slack=of_products,
         unspecified=UNSPECIFIED,
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
+        lossless=lossless_images,
         micro="AddDepthwiseConv2D",
         paths=paths.DEPTHWISE,
         draw=layers.depthwise_conv_2d,
@@ -155,6 +158,7 @@ define(
         slack=partial(of_products, data=2),
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
+        lossless=lambda op, shape, weights, x, *_: lossless_images(op, x),
         micro="AddTransposeConv",
         paths=paths.TRANSPOSED,
         draw=layers.transpose_conv,

@@ -10,6 +10,7 @@ from opzip.ops import paths
 from opzip.ops.accuracy import Shape, Sum
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import layers
+from opzip.ops.hybrid import lossless_rows, on_grids
 from opzip.ops.integers import products
 from opzip.ops.record import BIAS, DATA, WEIGHTS, Record, define
 from opzip.ops.slack import of_products
@@ -94,6 +95,7 @@ define(
         int16_steps=INT16_STEPS,
         slack=of_products,
         unspecified=UNSPECIFIED,
+        lossless=lossless_rows,
         unread=BIAS_OPTION + HYBRID_OPTION,
         micro="AddFullyConnected",
         paths=paths.DENSE,
@@ -112,6 +114,7 @@ define(
         int16_steps=INT16_STEPS,
         slack=of_products,
         unspecified=UNSPECIFIED,
+        lossless=lambda op, a, _: on_grids(op, a.swapaxes(-1, -2) if op.options.adjX else a),
         unread=HYBRID_OPTION,
         micro="AddBatchMatMul",
         paths=paths.BATCHED,

@@ -76,6 +76,8 @@ class Record:
     # `slack(op: Call, steps, *operands)` is for a quantized result, whose real value is `steps` from its zero point.
     slack: Callable[..., Slack] | None = None
     spread: Spread | None = None  # where the usual one for its accuracy and roles is not true of it
+    # `lossless(op: Call, *operands)` says whether every hybrid kernel quantizes these operands exactly.
+    lossless: Callable[..., bool] | None = None
     same_quantization: bool = False  # the data and the results must share their scale and zero point
     fixed_output: Mapping[str, tuple[float, int]] = field(default_factory=dict)  # scale and zero point, by type
     unspecified: Sequence[Unspecified] = ()

@@ -10,6 +10,7 @@ from opzip.model.graph import Tensor
 from opzip.ops.accuracy import Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
+from opzip.ops.hybrid import on_grids
 from opzip.ops.record import BIAS, DATA, STATE, WEIGHTS, Record, Role, Unread, Unspecified, Version, define
 from opzip.ops.weighted import HYBRID_OPTION, types
 from opzip.tensors import Array
@@ -195,6 +196,17 @@ def _lacks_tanh(op: Call, *_: Any) -> bool:
     return is_fixed and op.options.fusedActivationFunction != ActivationFunctionType.TANH
 
 
+def _lossless(*quantized: int, projections: Sequence[int] = ()) -> Callable[..., bool]:
+    """Given where its inputs and states are. A later frame and a projection take values that no data put on a grid."""
+
+    def lossless(op: Call, *operands: Any) -> bool:
+        frames = operands[0].shape[0 if op.options.timeMajor else 1] if operands[0].ndim == 3 else 1
+        projects = any(map(op.dtype, projections))
+        return frames == 1 and not projects and on_grids(op, *(operands[at] for at in quantized if op.dtype(at)))
+
+    return lossless
+
+
 _HYBRID = (
     Unspecified("how a hybrid kernel quantizes its inputs and state"),
     Unspecified("uint8 weights over 127 in a hybrid kernel, which LiteRT reads as signed", _has_high_bytes),
@@ -215,13 +227,16 @@ def _define(
     define(Record(name, reference, Sum(longest_side, ulps=16), roles, table, version, **more))
 
 
-_define("RNN", _rnn, "RNNOptions", (DATA, *_RNN_CELL))
-_define("UNIDIRECTIONAL_SEQUENCE_RNN", _sequence_rnn, "SequenceRNNOptions", (DATA, *_RNN_CELL))
+_define("RNN", _rnn, "RNNOptions", (DATA, *_RNN_CELL), lossless=_lossless(0, 4))
+_define(
+    "UNIDIRECTIONAL_SEQUENCE_RNN", _sequence_rnn, "SequenceRNNOptions", (DATA, *_RNN_CELL), lossless=_lossless(0, 4)
+)
 _define(
     "BIDIRECTIONAL_SEQUENCE_RNN",
     _bidirectional_rnn,
     "BidirectionalSequenceRNNOptions",
     (DATA, *_RNN_CELL, *_RNN_CELL, DATA, WEIGHTS),
+    lossless=_lossless(0, 4, 8, 9),
 )
 _define(
     "LSTM",
@@ -229,6 +244,7 @@ _define(
     "LSTMOptions",
     _LSTM_ROLES,
     _lstm_version,
+    lossless=_lossless(0, 18, projections=[16]),
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
     unread=(*HYBRID_OPTION, _ALWAYS_TANH),
 )
@@ -238,6 +254,7 @@ _define(
     "UnidirectionalSequenceLSTMOptions",
     _LSTM_ROLES,
     _sequence_lstm_version,
+    lossless=_lossless(0, 18, projections=[16]),
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
     unread=(*HYBRID_OPTION, _ALWAYS_TANH, _BY_RANK),
     micro="AddUnidirectionalSequenceLSTM",
@@ -247,6 +264,7 @@ _define(
     _bidirectional_lstm,
     "BidirectionalSequenceLSTMOptions",
     (DATA, *_LSTM_WEIGHTS, *_LSTM_WEIGHTS, *[STATE] * 4, DATA, WEIGHTS),
+    lossless=_lossless(0, 35, 37, 39, projections=[16, 33]),
 )
 _define(
     "SVDF",
@@ -254,5 +272,6 @@ _define(
     "SVDFOptions",
     (DATA, *_RNN_CELL),
     lambda op: 3 if op.dtype() == "int8" else _hybrid_version(op, types(op), 2, 4),
+    lossless=_lossless(0),  # its state stays in floats
     micro="AddSvdf",
 )

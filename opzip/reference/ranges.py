@@ -92,10 +92,7 @@ class Ranges:
 
     def _spread(self, step: Step, known: Sequence[Range | None], results: list[Array]) -> Sequence[Ends]:
         record, op = step.record, step.op
-        operands = list(step.operands)
-        for position, tensor in enumerate(op.inputs):
-            if tensor and record.role(position) in (STORED, STATE):  # a state has been updated since
-                operands[position] = real_form(op.graph, tensor, step.inputs[position])
+        operands = _real_operands(step)
         lows, highs = list(operands), list(operands)
         for position, item in enumerate(known):
             if item:
@@ -196,6 +193,14 @@ def _as_read(found: Range, tensor: Tensor, record: Record, op: Call) -> Ends:
     return lower(low, first), higher(high, last)
 
 
+def _real_operands(step: Step) -> list[Any]:
+    operands = list(step.operands)
+    for position, tensor in enumerate(step.op.inputs):
+        if tensor and step.record.role(position) in (STORED, STATE):  # a state has been updated since
+            operands[position] = real_form(step.op.graph, tensor, step.inputs[position])
+    return operands
+
+
 def _real_result(tensor: Tensor, result: Any) -> Array:
     values = np.asarray(result.values if isinstance(result, Raw) else result)
     if isinstance(result, Raw) and tensor.quantization and tensor.dtype in INTEGERS:
@@ -205,6 +210,11 @@ def _real_result(tensor: Tensor, result: Any) -> Array:
 
 def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
     record, op = step.record, step.op
+    is_hybrid = record.is_weighted and any(source and (source.quantization or source.blockwise) for source in op.inputs)
+    # An input that is itself in doubt may be off the grid.
+    may_lose = is_hybrid and not (
+        found.low is found.high and record.lossless and record.lossless(op, *_real_operands(step))
+    )
     largest: dict[Any, float] = {}
     for position, (source, operand) in enumerate(zip(op.inputs, step.operands, strict=True)):
         if source and (source.dtype in INEXACT or source.quantization or source.blockwise):
@@ -223,7 +233,7 @@ def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
     else:
         found.absolute += error.epsilons * epsilon
     reason = error.reason(record.name)
-    if record.is_weighted and any(source and (source.quantization or source.blockwise) for source in op.inputs):
+    if may_lose:
         found.absolute += 1.25 * math.sqrt(error.depth) * term / 127
         reason = f"{record.name} may quantize its input to 8 bits as it runs"
     if reason and reason not in found.reasons:
