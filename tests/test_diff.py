@@ -10,7 +10,7 @@ from archives import add_case, make_case, max_pool_case, members_of, operator_ca
 from opzip import cli
 from opzip.archive.diff import model_changes
 from opzip.archive.index import Invocation
-from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import ABSENT, Blockwise, Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.read import read_model
 from opzip.model.write import write_model
@@ -177,6 +177,24 @@ def test_model_changes(where, position, field, value, said):
     old, new = two_operators(), two_operators()
     setattr(getattr(new.main, where)[position], field, value)
     assert model_changes(*(read_model(write_model(model)) for model in (old, new))) == ([said] if said else [])
+
+
+@pytest.mark.parametrize(
+    ("blocks", "said"),
+    [
+        (None, "MUL input 1 blocks: of 2 -> none"),
+        (Blockwise(5, 6, 2), "MUL input 1 blocks: of 2 -> of 2 with zero points"),
+        (Blockwise(5, ABSENT, 1), "MUL input 1 blocks: of 2 -> of 1"),
+        (Blockwise(6, ABSENT, 2), "MUL input 1 block scales constant: 1 of 1 elements, most at [0]: 0.5 -> 3.0"),
+        (Blockwise(7, ABSENT, 2), None),
+    ],
+)
+def test_blockwise_changes(blocks, said):
+    old, new = two_operators(), two_operators()
+    for model, blockwise in (old, Blockwise(5, ABSENT, 2)), (new, blocks):
+        model.main.tensors += [Tensor("s", "float16", (1,), to_raw(np.float16([scale]))) for scale in (0.5, 3, 0.5)]
+        model.main.tensors[2].quantization, model.main.tensors[2].blockwise = None, blockwise
+    assert model_changes(old, new) == ([said] if said else [])
 
 
 def test_other_subgraphs_count():

@@ -3,7 +3,7 @@
 import filecmp
 import functools
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from opzip.archive.limits import has_limits
 from opzip.archive.read import Archive
 from opzip.archive.selection import Selection
 from opzip.archive.targets import Target, targets_of
-from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
+from opzip.model.graph import ABSENT, Blockwise, Model, Operator, Subgraph, Tensor
 from opzip.tensors import INEXACT, Array, Quantization, type_name
 from opzip.tolerance.compare import EXACT, Tolerance, compare, distance, widen
 
@@ -259,6 +259,7 @@ def _subgraph_changes(old: Subgraph, new: Subgraph) -> list[str]:
             changes += _changed(where, *("absent" if position == ABSENT else "given" for position in (first, second)))
         else:
             changes += _tensor_changes(where, old.tensors[first], new.tensors[second])
+            changes += _block_changes(where, (old, new), old.tensors[first].blockwise, new.tensors[second].blockwise)
     return changes or ([] if _wiring(old) == _wiring(new) else ["the operators are connected differently"])
 
 
@@ -296,6 +297,27 @@ def _tensor_changes(where: str, old: Tensor, new: Tensor) -> list[str]:
     elif old.quantization != new.quantization and old.quantization and len(old.quantization.scale) > 1:
         changes.append(f"{where} quantization: other scales or zero points per channel")
     return changes
+
+
+def _block_changes(where: str, graphs: Sequence[Subgraph], old: Blockwise | None, new: Blockwise | None) -> list[str]:
+    """The scales and zero points of blocks are tensors that no operator names."""
+    changes = _changed(f"{where} blocks", _blocks(old), _blocks(new))
+    if old and new and not changes:
+        for what, first, second in (
+            ("scales", old.scales, new.scales),
+            ("zero points", old.zero_points, new.zero_points),
+        ):
+            if ABSENT not in (first, second):
+                changes += _tensor_changes(f"{where} block {what}", graphs[0].tensors[first], graphs[1].tensors[second])
+    return changes
+
+
+def _blocks(blocks: Blockwise | None) -> str:
+    if blocks is None:
+        return "none"
+    axes = f" along axes {list(blocks.multi_axis)}" if blocks.multi_axis is not None else ""
+    zero_points = "" if blocks.zero_points == ABSENT else " with zero points"
+    return f"of {list(blocks.block_shape) or blocks.block_size}{axes}{zero_points}"
 
 
 def _constant_difference(old: Tensor, new: Tensor) -> str:

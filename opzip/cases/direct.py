@@ -31,6 +31,7 @@ class Operand:
     is_variable: bool = False
     dynamic: bool | Sequence[int] = False  # all axes, or these, are 1 in the model and resized at run time
     sparse: tuple[Any, Array] | None = None  # the schema's SparsityParametersT, and the values that are stored
+    blocks: tuple["Operand", int] | None = None  # a scale for each run of so many values along the last axis
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,12 @@ def drawn_operand(
     scale: Scale = None,
     zero_point: Any = 0,
     axis: int = 0,
+    block_size: int = 0,
     **more: Any,
 ) -> Operand:
-    """`draw()` gives raw values. A sequence of scales quantizes each slice along `axis` by itself."""
+    """`draw()` gives raw values. There is one scale, or one for each slice along `axis`, or for each block of a row."""
+    if block_size:
+        more["blocks"], scale = (given_operand(f"{name}_scales", "float16", scale, const=True), block_size), None
     return Operand(name, type_name(dtype), draw, quantization=_quantization(scale, zero_point, axis), **more)
 
 

@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 
 from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
 from opzip.errors import UsageError, did_you_mean
-from opzip.model.graph import ABSENT, SIGNATURE_KEY, Model, Operator, Signature, Subgraph, Tensor
+from opzip.model.graph import ABSENT, SIGNATURE_KEY, Blockwise, Model, Operator, Signature, Subgraph, Tensor
 from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
 from opzip.ops.table import record_of
 from opzip.ops.versions import UNSET_VERSION
@@ -95,7 +95,9 @@ class _Builder:
             for operand in operands:
                 if operand and operand not in positions:
                     positions[operand] = len(subgraph.tensors)
-                    subgraph.tensors.append(self._tensor(operand))
+                    subgraph.tensors.append(tensor := self._tensor(operand))
+                    if operand.blocks:
+                        tensor.blockwise = Blockwise(indices(operand.blocks[:1])[0], ABSENT, operand.blocks[1])
             return tuple(positions[operand] if operand else ABSENT for operand in operands)
 
         subgraph.inputs = indices(body.inputs)

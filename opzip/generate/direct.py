@@ -169,6 +169,9 @@ def _draw(operand: Operand, draw: Callable[[], Any] | None = None) -> Array:
 def _real(operand: Operand, values: Array) -> Array:
     if isinstance(operand.quantization, Quantization):
         return operand.quantization.dequantize(values)
+    if operand.blocks:
+        scales, size = operand.blocks
+        return values.astype(np.float64) * _draw(scales).repeat(size).reshape(values.shape)
     if operand.dtype in PACKED:
         return values.astype(np.int8)
     return np.array(widen(values) if operand.dtype in INEXACT else values)  # a copy, which the definition may change
