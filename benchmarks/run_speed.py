@@ -1,9 +1,15 @@
-"""Times `opzip run` beside the bare interpreter calls on the same cases, with one worker.
+"""Times `opzip run` beside the bare interpreter calls on the same cases, with one worker. Linux only.
+
+Times are CPU seconds, of the command and all that it starts, so other work on the machine counts for little.
 
 python benchmarks/run_speed.py [ZIP_OR_FOLDER...]
 """
 
+import contextlib
+import ctypes
+import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -19,12 +25,13 @@ from opzip.archive.read import Archive, find_archives
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from archives import add_case, operator_case, write_archive
 
-REPEATS = 3
+REPEATS = 5
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def bare_seconds(case: Case) -> float:
     """With the model and the inputs already in memory, and no comparison."""
-    start, main = time.perf_counter(), case.model.main
+    start, main = time.process_time(), case.model.main
     kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
         interpreter = Interpreter(model_content=case.content, experimental_op_resolver_type=kernels)
@@ -37,16 +44,25 @@ def bare_seconds(case: Case) -> float:
                 interpreter.get_tensor(index)
     except (RuntimeError, ValueError):
         pass  # a refusal takes time in `opzip run` too
-    return time.perf_counter() - start
+    return time.process_time() - start
+
+
+def children_seconds() -> float:
+    """A process counts once it has been waited for, and workers may outlive the command by a moment."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run_seconds(*arguments: str | Path) -> float:
     command = [sys.executable, "-m", "opzip", "run", "--jobs=1", *map(str, arguments)]
     times = []
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start = children_seconds()
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        times.append(time.perf_counter() - start)
+        times.append(children_seconds() - start)
         if not re.search(r": [1-9]\d* pass", done.stdout):
             sys.exit(done.stdout + done.stderr)
     return min(times)
@@ -54,7 +70,8 @@ def run_seconds(*arguments: str | Path) -> float:
 
 def measure(title: str, path: Path, start_up: float) -> None:
     archives = map(Archive, find_archives([path]))
-    bare = [bare_seconds(archive.load(info)) for archive in archives for info in archive.cases()]
+    cases = (archive.load(info) for archive in archives for info in archive.cases())
+    bare = [min(bare_seconds(case) for _ in range(REPEATS)) for case in cases]
     whole = run_seconds(path)
     print(
         f"{title}: {whole:.2f} s, {len(bare) / whole:,.1f} cases a second; bare calls {sum(bare):.3f} s; "
@@ -68,6 +85,7 @@ def large_case(elements: int) -> Case:
 
 
 def main() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cases.zip")
         start_up = run_seconds(write_archive(path, [add_case()]))

@@ -162,7 +162,7 @@ def make_signatures_tests(options: z.Options) -> None:
 
 @z.register_make_test_function()
 def make_prefill_and_decode_tests(options: z.Options) -> None:
-    """Two signatures project tokens by the same weights into one cache, which is a variable, and attend to all of it."""
+    """Two signatures project tokens by the same weights into one cache, a variable, and attend to all of it."""
     depth, width, room = 12, 8, 16
 
     def build_model(p: z.Parameters) -> z.DirectModel:

@@ -12,12 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, cast
 
+from isal import isal_zlib
+
 from opzip.errors import UsageError
 
 MEMBER_LIMIT = 1 << 30
 _DEEPEST_NESTING = 4
 _CHUNK = 1 << 20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 
 def is_litter(name: str) -> bool:
@@ -62,6 +64,8 @@ class ZipFolder:
     def read(self, name: str) -> bytes:
         with _reading(self.path, name):
             entry = self._entry(name)
+            if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                return _read_with_isal(self.zip, entry)
             with self.zip.open(entry) as file:
                 return file.read(entry.file_size + 1)  # bounded, since a zip can understate a size
 
@@ -87,8 +91,22 @@ class ZipFolder:
 
     def _entry(self, name: str) -> zipfile.ZipInfo:
         entry = self.entries[self.prefix + _plain(name)]
-        _check_size(self.path, name, entry.file_size)
+        _check_size(self.path, name, max(entry.file_size, entry.compress_size))
         return entry
+
+
+def _read_with_isal(opened: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """It inflates and sums several times as fast as zlib. An entry that is stored and has no CRC gives it the bytes."""
+    as_stored = zipfile.ZipInfo(entry.orig_filename)
+    as_stored.header_offset, as_stored.flag_bits = entry.header_offset, entry.flag_bits
+    as_stored.file_size = as_stored.compress_size = entry.compress_size
+    with opened.open(as_stored) as file:
+        content = file.read(entry.compress_size)
+    if entry.compress_type == zipfile.ZIP_DEFLATED:
+        content = isal_zlib.decompressobj(-15).decompress(content, entry.file_size + 1)  # a zip can understate a size
+    if len(content) != entry.file_size or isal_zlib.crc32(content) != entry.CRC:
+        raise zipfile.BadZipFile("its size or CRC-32 is wrong")
+    return content
 
 
 class _Copy(tempfile.SpooledTemporaryFile[bytes]):
