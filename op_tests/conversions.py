@@ -167,7 +167,6 @@ def make_quantize_direct_tests(options: z.Options) -> None:
         options,
         grids,
         from_float,
-        tolerance=lambda p: None if p.get("values") == "ties" else z.EXACT,
         litert_wrong=lambda p: "it converts to int32 before it clamps" if p.get("values") == "special" else None,
     )
 

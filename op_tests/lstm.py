@@ -195,10 +195,9 @@ def make_lstm_direct_tests(options: z.Options) -> None:
     z.make_zip_of_models(
         options, grids, lambda p: _one_way("LSTM", _Lstm(**p)), tolerance=tolerance, litert_wrong=_litert_wrong
     )
-    gates = z.Tolerance(steps=3, reason="each of three gates is rounded to 16 bits before it scales the cell")
     floats, sizes = z.Tolerance(ulps=16, absolute=2**-19), [(1, 8, 4), (2, 5, 3), (4, 17, 16)]
     grids = [{"kernel": ["basic_float32", "basic_uint8"], ("batch", "inputs", "units"): sizes}]
-    z.make_zip_of_models(options, grids, _basic, tolerance=lambda p: gates if p["kernel"] == "basic_uint8" else floats)
+    z.make_zip_of_models(options, grids, _basic, tolerance=lambda p: None if p["kernel"] == "basic_uint8" else floats)
 
 
 @z.register_make_test_function()

@@ -127,6 +127,4 @@ def tolerance(p: z.Parameters) -> z.Tolerance | None:
         return z.Tolerance(
             absolute=size / 100, reason="the input and the state may be quantized to 8 bits at each step"
         )
-    if p["kernel"] == "int8_narrow":
-        return z.Tolerance(steps=3, reason="each gate's sums are rounded to 8 bits, and the rounded state is fed back")
-    return z.Tolerance(steps=2, reason="the rounded state is fed back")
+    return None

@@ -54,12 +54,20 @@ class Error:
 
 
 @dataclass(frozen=True, slots=True)
+class Bias:
+    """What bounds the mean signed error, where single elements may be much further off. In steps of the output."""
+
+    lean: float | Array  # how far all elements together may be off one way, before they are rounded
+    deviation: float  # the standard deviation of the rest of an element's error, once it is rounded
+    shared: Array | None = None  # equal for elements that err alike, as in one segment of a table
+
+
+@dataclass(frozen=True, slots=True)
 class Slack:
     """How far a quantized kernel may be from the real result before it rounds, in steps of its output."""
 
     steps: float | Array
-    bias: float | Array | None = None  # the part of it by which all elements may lean one way, if that is much less
-    shared: Array | None = None  # equal for elements that err alike, as in one segment of a table; else their results
+    bias: Bias | None = None
 
 
 @dataclass(frozen=True)

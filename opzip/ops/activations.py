@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opzip.ops.accuracy import CLAMPS, EXACT, Accuracy, Pointwise, Slack
+from opzip.ops.accuracy import CLAMPS, EXACT, Accuracy, Bias, Pointwise, Slack
 from opzip.ops.call import Call
 from opzip.ops.draws import pointwise
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT, any_nan, beyond_a_table, erfc, of_values
@@ -17,6 +17,7 @@ from opzip.ops.slack import (
     SHORT_MULTIPLIER,
     in_256ths,
     in_float32,
+    of_roundings,
     ratio_of,
     scale_of,
     second_rounding,
@@ -130,8 +131,8 @@ def _logistic_slack(factor: int, op: Call, steps: Array, x: Array) -> Slack:
     # A chord misses the curve. The input's multiplier is cut to 15 bits, and its product is rounded to 1/12,288.
     lean = np.minimum(tail, 0.1) / (8 * 24**2) + tail * (1 - tail) * 2.0**-14 * np.minimum(place, 11)
     lean = size * np.where(segment < 255, lean, 2.0**-15)  # beyond the table, a result is within that of its limit
-    rounding = size * (2.0**-16 + tail * (1 - tail) * factor / 24576)  # an entry is within one of its 16 bits
-    return Slack(lean + rounding, lean, np.copysign(segment, x))
+    rounding = size * (2.0**-17 + tail * (1 - tail) * factor / 24576)  # an entry is rounded to 16 bits
+    return Slack(lean + rounding, Bias(lean, of_roundings(4), np.copysign(segment, x)))
 
 
 define(

@@ -210,6 +210,7 @@ define(
         of_values(np.mod),
         Pointwise(1, floor_per_operand=1),
         options="FloorModOptions",
+        slack=of_terms,
         version=by_type(int8=2, int16=2),
         unspecified=_OF_QUOTIENTS,
         micro="AddFloorMod",

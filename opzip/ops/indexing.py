@@ -9,6 +9,7 @@ from opzip.ops.call import Call
 from opzip.ops.draws import movers
 from opzip.ops.moving import axis_of, checked, define_mover, filled, require
 from opzip.ops.record import DATA, INDICES, SHAPE, STORED, Record, Unread, Unspecified, by_type, define
+from opzip.ops.slack import rescaled
 from opzip.tensors import Array
 
 
@@ -84,6 +85,7 @@ define(
         Sum(longest_side),
         (INDICES, DATA, SHAPE),
         "ScatterNdOptions",
+        slack=rescaled,
         same_quantization=True,
         unspecified=[Unspecified("signed overflow", _scatter_overflows)],
         draw=movers.scatter_nd,

@@ -12,6 +12,7 @@ from opzip.ops.farmhash import fingerprint64
 from opzip.ops.indexing import places_in
 from opzip.ops.moving import checked, filled, require
 from opzip.ops.record import DATA, INDICES, PARAMETER, SHAPE, STORED, Record, Unspecified, define
+from opzip.ops.slack import rescaled
 from opzip.ops.spread import sampled
 from opzip.tensors import Array, to_raw
 
@@ -36,6 +37,7 @@ define(
         (INDICES, DATA),
         version=_embedding_version,
         unspecified=[Unspecified("uint8 weights over 127 in a hybrid kernel", _reads_uint8_over_127)],
+        slack=rescaled,
         micro="AddEmbeddingLookup",
         draw=movers.embedding_lookup,
     )

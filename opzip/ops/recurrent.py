@@ -7,11 +7,12 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType, LSTMKernelType
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import Sum, longest_side
+from opzip.ops.accuracy import Bias, Slack, Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
 from opzip.ops.hybrid import on_grids
 from opzip.ops.record import BIAS, DATA, STATE, WEIGHTS, Record, Role, Unread, Unspecified, Version, define
+from opzip.ops.slack import scale_of, second_rounding, whole_steps
 from opzip.ops.weighted import HYBRID_OPTION, types
 from opzip.tensors import Array
 
@@ -157,6 +158,24 @@ def _svdf(op: Call, x: Array, feature: Array, time: Array, bias: Array | None, s
     return activate(op, total if bias is None else total + bias)
 
 
+def _lstm_slack(op: Call, *_: Any) -> Slack:
+    """Stated, since no bound holds through a state: a result that rounds the other way moves all later ones a little.
+
+    Gates in 16 bits add a tenth of an 8-bit step at most, so that few results, one in eight, round the other way.
+    """
+    if _is_basic(op):  # three gates, each within a step of the 16-bit cell that they scale
+        return Slack(whole_steps(3))
+    has_narrow_sums = len(op.operator.intermediates) == 12  # each gate's sums are rounded to 8 bits
+    return Slack(whole_steps(3), Bias(0.1, 0.5)) if has_narrow_sums else Slack(whole_steps(2), Bias(0.1, 8**-0.5))
+
+
+def _svdf_slack(op: Call, steps: Array, _: Array, __: Array, time: Array, *___: Any) -> Slack:
+    """Each value in the memory may have been rounded the other way. The sum over them is exact, and scaled once."""
+    unit = scale_of(op.inputs[4]) / scale_of(op.outputs[0])
+    weights = abs(time).reshape(steps.shape[-1], -1).sum(-1)
+    return Slack(unit * weights + second_rounding(unit * scale_of(op.inputs[2])))
+
+
 def _lstm_types(op: Call) -> tuple[str | None, ...]:
     return op.dtype(), op.dtype(2), op.outputs[0].dtype  # a cell may lack the first gate's weights
 
@@ -245,6 +264,7 @@ _define(
     _LSTM_ROLES,
     _lstm_version,
     lossless=_lossless(0, 18, projections=[16]),
+    slack=_lstm_slack,
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
     unread=(*HYBRID_OPTION, _ALWAYS_TANH),
 )
@@ -255,6 +275,7 @@ _define(
     _LSTM_ROLES,
     _sequence_lstm_version,
     lossless=_lossless(0, 18, projections=[16]),
+    slack=_lstm_slack,
     unspecified=(*_HYBRID, _OTHER_ACTIVATION),
     unread=(*HYBRID_OPTION, _ALWAYS_TANH, _BY_RANK),
     micro="AddUnidirectionalSequenceLSTM",
@@ -273,5 +294,6 @@ _define(
     (DATA, *_RNN_CELL),
     lambda op: 3 if op.dtype() == "int8" else _hybrid_version(op, types(op), 2, 4),
     lossless=_lossless(0),  # its state stays in floats
+    slack=_svdf_slack,
     micro="AddSvdf",
 )

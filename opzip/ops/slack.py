@@ -4,13 +4,14 @@ These are the derivations that several records share. All count in steps of the 
 float32 cost, of the result, is allowed to every operator and is not counted here.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import Slack
+from opzip.ops.accuracy import Bias, Slack
 from opzip.ops.call import Call
 from opzip.tensors import Array
 
@@ -57,6 +58,16 @@ def zero_point_apart(op: Call, position: int = 0) -> float:
     """A float32 kernel may scale a stored value and its zero point apart, and round each at its own size."""
     quantization = op.inputs[position].quantization
     return 2 * FLOAT32 * max(map(abs, quantization.zero_point), default=0) * ratio_of(op, position)
+
+
+def of_roundings(count: int) -> float:
+    """The standard deviation of so many roundings to a step. The kernel's last one and the reference's count too."""
+    return math.sqrt(count / 12)
+
+
+def whole_steps(count: int) -> float:
+    """The slack of a kernel that promises no more than to be within `count` of the rounded result."""
+    return count - 0.48
 
 
 def rescaled(op: Call, *_: Any) -> Slack:
@@ -119,6 +130,6 @@ def tabulated(function: Callable[[Call, Array], Array]) -> Callable[..., Slack]:
         lean += abs(steps - at(stored - (stored + 2**15) / 2**16)) + 2.0**-16 * abs(steps)
         lean = np.nan_to_num(lean + in_float32(op, steps).steps, nan=2**16, posinf=2**16)
         # An entry is rounded, and so are the two values from which its move is worked out, and the move.
-        return Slack(lean + 1.5, lean, start)
+        return Slack(lean + 1.5, Bias(lean, of_roundings(5), start))
 
     return slack

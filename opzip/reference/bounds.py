@@ -14,7 +14,7 @@ from opzip.tensors import COMPLEX, DTYPES, INEXACT, Array, as_array
 from opzip.tolerance.compare import EPSILON, EXACT, Limits, Tolerance, widen
 
 _THREE_DIGITS_UP = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)
-_DRIFT_DEVIATIONS = 2  # times the root of the number of elements that may go either way
+_DRIFT_DEVIATIONS = 5  # chance takes a right kernel further in under one case of a million
 
 
 @dataclass(frozen=True)
@@ -175,17 +175,15 @@ def _dequantized(inner: Bound, source: Tensor, tensor: Tensor) -> Bound:
 
 
 def _drift(found: Range, tensor: Tensor, stored: Array) -> tuple[float, float] | None:
-    """As if every element leaned as far as all may, and then some more of those that can went the same way."""
+    """As if every element leaned as far as all may, and chance took their sum further the same way."""
     if found.bias is None or not stored.size:
         return None
     assert tensor.quantization
-    real, slack = found.bias
-    lean = slack.bias * tensor.quantization.scales(real.ndim)
+    real, bias = found.bias
+    lean = bias.lean * tensor.quantization.scales(real.ndim)
     low, high = rounded_ends(real - lean, real + lean, tensor)
-    first, last = rounded_ends(found.low, found.high, tensor)
-    _, groups = np.unique(stored if slack.shared is None else slack.shared, return_inverse=True)
-    free = np.bincount(groups.ravel(), np.maximum(last - high, low - first).ravel())
-    chance = _DRIFT_DEVIATIONS * math.sqrt(np.square(free).sum())
+    alike = np.ones(stored.size) if bias.shared is None else np.unique(bias.shared, return_counts=True)[1]
+    chance = _DRIFT_DEVIATIONS * bias.deviation * math.sqrt(np.square(alike).sum())
     total = widen(stored).sum()
     return float(low.sum() - total - chance) / stored.size, float(high.sum() - total + chance) / stored.size
 

@@ -9,10 +9,11 @@ import ml_dtypes
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import READS_SHAPES, Exact, Sizes, Slack
+from opzip.ops.accuracy import READS_SHAPES, Bias, Exact, Sizes, Slack
 from opzip.ops.call import Call, Raw
 from opzip.ops.fused import LIMITS
 from opzip.ops.record import DATA, STATE, STORED, WEIGHTS, Record
+from opzip.ops.slack import whole_steps
 from opzip.ops.spread import Doubt, Ends, Unbounded, higher, lower, passed_on, rising
 from opzip.reference.interpreter import AS_STORED, Step, real_form
 from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, Array, as_array, integer_limits
@@ -34,7 +35,7 @@ class Range:
     relative_so_far: float = 0  # the same share, summed along the longest path
     roundings: int = 0  # quantized operators along the longest path
     rounded_by: Step | None = None  # the quantized operator that wrote it from operands that are certain
-    bias: tuple[Array, Slack] | None = None  # the real result, and the slack that says how far all may lean off it
+    bias: tuple[Array, Bias] | None = None  # the real result, and how far the elements together may be off it
     reasons: tuple[str, ...] = ()
 
     def ends(self) -> Ends:
@@ -123,13 +124,15 @@ class Ranges:
         from_floats = not any(operand and is_quantized(operand) for operand in op.inputs)
         if from_floats:
             slack = Slack(0)
-        elif self._whole_steps or not record.slack_of:
-            slack = Slack(own_steps(record, op) - 0.48)
+        elif not record.slack_of:
+            raise Unbounded(f"no kernel is known that gives {record.name} a quantized result")
         else:
             slack = record.slack_of(op, steps, *step.operands)
+            if self._whole_steps:
+                slack = Slack(np.maximum(slack.steps, whole_steps(own_steps(record, op))))
         found.roundings += not from_floats
         if found.low is found.high:
-            found.rounded_by, found.bias = step, None if slack.bias is None else (result, slack)
+            found.rounded_by, found.bias = step, slack.bias and (result, slack.bias)
         reach = (slack.steps + _FLOAT_STEPS + _FLOAT_SHARE * np.minimum(abs(steps), 2.0**32)) * scale
         found.low, found.high = found.low - reach, found.high + reach
         if STATE not in record.roles and (clamp := LIMITS.get(op.operator.option("fusedActivationFunction"))):
