@@ -29,7 +29,8 @@ def model_of(name, operands, output, fed=0, **fields):
     tensors = [replace(item, data=None) if i == fed else item for i, item in enumerate(operands) if item]
     numbers = iter(range(len(tensors)))
     inputs = tuple(next(numbers) if item else ABSENT for item in operands)
-    operator = Operator(name, inputs, (len(tensors),), Options.of(RECORDS[name, False].options, **fields))
+    table = RECORDS[name, False].options
+    operator = Operator(name, inputs, (len(tensors),), table and Options.of(table, **fields))
     graph = Subgraph([*tensors, replace(output, data=None)], (inputs[fed],), operator.outputs, [operator])
     model, x = Model([graph]), operands[fed].constant()
     graph.tensors[-1].shape = Interpreter(model).invoke([x])[0].shape
