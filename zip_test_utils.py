@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from opzip.cases.covering import covering
 from opzip.cases.data import create_scalar_data, create_tensor_data, random_values, special_values
 from opzip.cases.declaration import make_zip_of_models, make_zip_of_tests, quantized
 from opzip.cases.direct import (
@@ -62,6 +63,7 @@ __all__ = [
     "Raw",
     "Tolerance",
     "builtin_options",
+    "covering",
     "create_scalar_data",
     "create_tensor_data",
     "drawn_operand",

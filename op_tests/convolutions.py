@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS, CHANNELS
+from op_tests._support.convolving import convolution, upsampled
 from op_tests._support.hybrid import OFF_GRID, layer_input
 from op_tests._support.weighted import (
     FLOAT,
@@ -18,7 +19,6 @@ from op_tests._support.weighted import (
     TYPES,
     UINT8,
     arithmetic_grids,
-    layer,
     with_int4,
     without_bias,
 )
@@ -41,8 +41,6 @@ from op_tests._support.windowing import (
     geometries,
     over_channels,
 )
-
-Sides = Sequence[int]
 
 UPSAMPLING = [
     ([2, 4, 3, 2], [3, 2], [2, 1]),
@@ -248,20 +246,11 @@ def make_identify_dilated_conv1d_tests(options: z.Options) -> None:
     _make_dilated(options, [grid, grid | FED, grid | {"bias": ["const"]} | z.quantized("float", "int8_io")])
 
 
-def _upsampled(shape: Sides, spans: Sides, strides: Sides, padding: str, spare: int, filters: int) -> list[int]:
-    """The smallest image that a convolution takes to `shape`, plus the `spare` rows that its stride would skip."""
-    sides = [
-        (side - 1) * stride + (span if padding == "VALID" else 1) + min(spare, stride - 1)
-        for side, stride, span in zip(shape[1:-1], strides, spans, strict=True)
-    ]
-    return [shape[0], *sides, filters]
-
-
 def _make_transposed(options: z.Options, grids: list[dict[Any, Any]], operator: str, **claims: Any) -> None:
     def build_graph(p: z.Parameters) -> z.Graph:
         channels, filters = p["shape"][-1], p.get("filters", 3)
         x, w = _image(p), _weights(p, [*p["window"], filters, channels], channels * math.prod(p["window"]))
-        sides = _upsampled(p["shape"], p["window"], p["strides"], p["padding"], p.get("spare", 0), filters)
+        sides = upsampled(p["shape"], p["window"], p["strides"], p["padding"], p.get("spare", 0), filters)
         size = z.given_tensor("size", p.get("size_dtype", tf.int32), sides, const=p.get("const_size", True))
         transposed = tf.nn.conv2d_transpose if operator == "TRANSPOSE_CONV" else tf.nn.conv3d_transpose
         return _finish(p, [x, w, size], transposed(x, w, size, p["strides"], p["padding"]))
@@ -332,45 +321,6 @@ def make_conv3d_transpose_tests(options: z.Options) -> None:
     _make_transposed(options, each_with(grids, PADDINGS), "CONV_3D_TRANSPOSE")
 
 
-def _direct(
-    operator: str,
-    shape: Sides,
-    window: Sides,
-    strides: Sides,
-    padding: str,
-    dilations: Sides = (),
-    activation: str = "NONE",
-    filters: int = 0,
-    groups: int = 1,
-    multiplier: int = 1,
-    spare: int = 0,
-    const_size: bool = True,
-    **numbers: Any,
-) -> z.DirectModel:
-    """`numbers` are the types, zero points and values, as `layer` takes them."""
-    channels, filters = shape[-1], filters or (4 if operator == "CONV_2D" else 3)
-    weights_shape, axis = {
-        "CONV_2D": ([filters, *window, channels // groups], 0),
-        "DEPTHWISE_CONV_2D": ([1, *window, channels * multiplier], 3),
-        "TRANSPOSE_CONV": ([filters, *window, channels], 0),
-        "CONV_3D": ([*window, channels, filters], 4),
-        "CONV_3D_TRANSPOSE": ([*window, filters, channels], 3),
-    }[operator]
-    it, letters = layer(shape, weights_shape, axis=axis, **numbers), "DHW"[-len(window) :]
-    fields: dict[str, Any] = {"depthMultiplier": multiplier} if "DEPTHWISE" in operator else it.bias_option()
-    fields |= {f"stride{letter}": stride for letter, stride in zip(letters, strides, strict=True)}
-    fields |= {f"dilation{letter}Factor": factor for letter, factor in zip(letters, dilations, strict=False)}
-    inputs = [it.x, it.weights, it.bias]
-    if "TRANSPOSE" in operator:
-        spans = [(side - 1) * step + 1 for side, step in zip(window, dilations, strict=True)] if dilations else window
-        size = _upsampled(shape, spans, strides, padding, spare, filters)
-        inputs[:2] = z.given_operand("size", "int32", size, const=const_size), it.weights, it.x
-    if not it.bias and operator in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):  # the others mark it as absent
-        inputs.pop()
-    table = z.builtin_options(padding=padding, fusedActivationFunction=activation, **fields)
-    return z.single_operator(operator, inputs, [it.y], options=table)
-
-
 def _geometry_grids(types: list[Any]) -> list[dict[Any, Any]]:
     return [
         {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[5]], **PADDINGS, TYPES: types},
@@ -392,7 +342,7 @@ def make_conv_2d_direct_tests(options: z.Options) -> None:
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False]},
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False, True]} | OFF_GRID,
     ]
-    z.make_zip_of_models(options, grids, lambda p: _direct("CONV_2D", **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution("CONV_2D", **p), litert_wrong=clamps_infinity)
 
 
 @z.register_make_test_function()
@@ -410,7 +360,7 @@ def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
     ]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        return _direct("DEPTHWISE_CONV_2D", **p)
+        return convolution("DEPTHWISE_CONV_2D", **p)
 
     def litert_wrong(p: z.Parameters) -> str | None:
         is_packed = (p["dtype"], p["weights"]) == ("int16", "int4")
@@ -434,7 +384,7 @@ def make_transpose_conv_direct_tests(options: z.Options) -> None:
         baseline | {TYPES: [HYBRID]} | OFF_GRID,
         baseline | {TYPES: types, "const_size": [False], "spare": [1]},
     ]
-    z.make_zip_of_models(options, grids, lambda p: _direct("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)
 
 
 def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
@@ -446,7 +396,7 @@ def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
         baseline | {TYPES: [FLOAT], "fed": ["bias", "weights_and_bias"]},
         baseline | {TYPES: [FLOAT], **SPECIAL},
     ]
-    z.make_zip_of_models(options, grids, lambda p: _direct(operator, **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution(operator, **p), litert_wrong=clamps_infinity)
 
 
 @z.register_make_test_function()

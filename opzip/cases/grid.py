@@ -62,7 +62,7 @@ class Grids:
         grids = [test_parameters] if is_one else list(test_parameters)
         if not all(isinstance(grid, Mapping) for grid in grids):
             raise UsageError("test_parameters must be a list of dicts, each mapping a name to a list of values.")
-        self._grids = [_axes(grid) for grid in grids]
+        self._grids = [checked_axes(grid) for grid in grids]
         self.empty_axes = [", ".join(keys) for axes in self._grids for keys, rows in axes if not rows]
 
     @property
@@ -87,7 +87,7 @@ class Grids:
         """Keeps the grids that quantize, each now both quantized to int8 and not."""
         replaced = {"fully_quantize": [True, False], "quant_16x8": [False], "tf_ptq": [True]}
         self._grids = [
-            [*_without(axes, {*replaced, "integer_io", "dynamic_range_quantize"}), *_axes(replaced)]
+            [*_without(axes, {*replaced, "integer_io", "dynamic_range_quantize"}), *checked_axes(replaced)]
             for axes in self._grids
             if any(value is True for value in _column(axes, "fully_quantize"))
         ]
@@ -118,7 +118,7 @@ def _without(axes: list[Axis], dropped: set[str]) -> Iterator[Axis]:
             yield kept, list({describe(row, exact=True): row for row in rows}.values())
 
 
-def _axes(grid: Mapping[Any, Any]) -> list[Axis]:
+def checked_axes(grid: Mapping[Any, Any]) -> list[Axis]:
     axes = [_axis(name, values) for name, values in grid.items()]
     keys = [key for axis_keys, _ in axes for key in axis_keys]
     if repeated := {key for key in keys if keys.count(key) > 1}:
