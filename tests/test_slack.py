@@ -52,7 +52,7 @@ def other_model(draw, name, dtype):
         operands.append(positive(1))
     elif name == "REDUCE_PROD":
         operands.append(tensor("int32", [1]))
-    elif name == "RESIZE_BILINEAR":  # where a ratio in 10 bits is exact, or drifts by under half a step
+    elif name == "RESIZE_BILINEAR":  # where a ratio in 10 bits is exact, or drifts by under a step
         old = draw.sides(2, 5)
         new = [draw.among(side, 2 * side, 8 * side, 4 if dtype == "int16" else 3) for side in old]
         x = tensor(dtype, random.integers(low, high + 1, [1, *old, draw.among(3, 8)]), scale, zero)

@@ -8,7 +8,7 @@ from opzip.ops.accuracy import MOVES, Slack, Sum
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import layers
 from opzip.ops.record import DATA, SHAPE, STORED, Record, Unread, Unspecified, define
-from opzip.ops.slack import FLOAT32, is_16_bit, scale_of, whole_steps
+from opzip.ops.slack import FLOAT32, is_16_bit, scale_of
 from opzip.tensors import Array, round_away
 
 
@@ -65,7 +65,7 @@ def _bilinear_slack(op: Call, steps: Array, x: Array, size: Array) -> Slack:
     contrast = np.ptp(x, (1, 2), keepdims=True)
     weights = FLOAT32 * sum(x.shape[1:3]) + (0 if is_16_bit(op) else 2 * 2.0**-12)
     drift = abs(_interpolate(op, x, size, _places_in_10_bits) - steps)
-    return Slack(np.maximum(np.minimum(drift, whole_steps(1)), weights * contrast))
+    return Slack(np.maximum(np.minimum(drift, 0.999), weights * contrast))
 
 
 def _nearest(op: Call, x: Array, size: Array) -> Raw:

@@ -66,7 +66,7 @@ def of_roundings(count: int) -> float:
 
 
 def whole_steps(count: int) -> float:
-    """The slack of a kernel that promises no more than to be within `count` of the rounded result."""
+    """The slack of a kernel whose rounded result is within about `count` steps of the real one."""
     return count - 0.48
 
 
