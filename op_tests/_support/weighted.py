@@ -104,7 +104,9 @@ def layer(
         w_zero = (123 if weights == "uint8" else 0) if weights_zero is None else weights_zero
         top = z.integer_limits(weights)[1]
         # The specification keeps int8 weights off -128, so that two products fit in 16 bits.
-        low, high = (w_zero - 2, w_zero + 2) if is_small else ({"uint8": 0, "int4": -8}.get(weights, -top), top)
+        low, high = (
+            (w_zero - 2, w_zero + 2) if is_small else ({"uint8": 0, "int4": -8, "int2": -2}.get(weights, -top), top)
+        )
         w_scale = 0.5 if is_small else reach / max(high - w_zero, w_zero - low)
         if per_channel and weights != "uint8":
             w_scale *= np.resize([1, 3, 5] if is_small else [0.7, 1.3, 0.45, 1, 1.6], channels)

@@ -10,7 +10,7 @@ from opzip.ops.integers.arithmetic import quantize
 from opzip.ops.record import STORED, Record, Unread, Unspecified, by_type, define
 from opzip.ops.slack import in_256ths, ratio_of, rescaled
 from opzip.ops.spread import unbounded
-from opzip.tensors import COMPLEX, DTYPES, INEXACT, INTEGERS, PACKED, Array, integer_limits
+from opzip.tensors import COMPLEX, DTYPES, FLOAT8, INEXACT, INTEGERS, PACKED, Array, integer_limits
 
 
 def _cast(op: Call, x: Array) -> Raw:
@@ -23,7 +23,7 @@ def _cast(op: Call, x: Array) -> Raw:
 def _cast_version(op: Call) -> int:
     types = op.inputs[0].dtype, op.outputs[0].dtype
     versions = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7}
-    versions |= {"int2": 8, "uint4": 8}
+    versions |= {"int2": 8, "uint4": 8} | dict.fromkeys(FLOAT8, 9)
     return 6 if types == ("int4", "float32") else max(versions.get(dtype, 1) for dtype in types)
 
 
@@ -84,7 +84,8 @@ def _quantize_version(op: Call) -> int:
 
 
 def _dequantize_version(op: Call) -> int:
-    return by_type(int8=5 if _is_per_channel(op.inputs[0]) else 2, int16=3, float16=3, int4=6, int2=7, uint4=8)(op)
+    int8 = 5 if _is_per_channel(op.inputs[0]) else 2
+    return by_type(int8=int8, int16=3, float16=3, int4=6, int2=7, uint4=8, float8=9)(op)
 
 
 def _near_a_tie(steps: Array) -> bool:
