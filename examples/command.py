@@ -8,12 +8,14 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 UNSUPPORTED = 77
+# The files of the first three hold several values in each byte, the first in the low bits.
+NOT_IN_NUMPY = ("int2", "int4", "uint4", "float8_e4m3fn", "float8_e5m2", "bfloat16", "string")
 
 
 def run_case(folder: Path) -> int:
     case = json.loads((folder / "case.json").read_text())
     for tensor in case["inputs"] + case["outputs"]:
-        if tensor["dtype"] in ("string", "int4", "bfloat16") or 0 in tensor["shape"]:
+        if tensor["dtype"] in NOT_IN_NUMPY or 0 in tensor["shape"]:
             print(f"no {tensor['dtype']} tensors of shape {tensor['shape']}", file=sys.stderr)
             return UNSUPPORTED
 

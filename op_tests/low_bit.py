@@ -11,7 +11,7 @@ import numpy as np
 import zip_test_utils as z
 from op_tests._support.common import ACTIVATIONS
 from op_tests._support.hybrid import OFF_GRID
-from op_tests._support.weighted import TYPES, layer
+from op_tests._support.weighted import TYPES, ZERO_POINTS, layer
 
 PACKED, FLOAT8 = ["int2", "int4", "uint4"], ["float8_e4m3fn", "float8_e5m2"]
 SIZES = ("batch", "depth", "units")
@@ -89,13 +89,10 @@ def make_fully_connected_blockwise_tests(options: z.Options) -> None:
         {**bare, **baseline, "scales": ["float16", "tiny", "huge"]},
         {**bare, SIZES: [([2], 512, 4)], "block_size": [32, 256], "holds": ["limits"]},
     ]
-
-    def litert_wrong(p: z.Parameters) -> str | None:
-        if "activation" in p:
-            return "its blockwise kernel does not apply the activation."
-        return "only its optimized kernel for 4 units or more reads the scales of blocks."
-
-    z.make_zip_of_models(options, grids, lambda p: _fully_connected(**p), litert_wrong=litert_wrong)
+    too_few = "Only XNNPACK takes blockwise weights for fewer than 4 units."
+    z.make_zip_of_models(
+        options, grids, lambda p: _fully_connected(**p), unrunnable=lambda p: p["units"] < 4 and too_few
+    )
 
 
 @z.register_make_test_function()
@@ -112,7 +109,7 @@ def make_fully_connected_low_bit_tests(options: z.Options) -> None:
         {TYPES: int2[:3], **baseline, "activation": ACTIVATIONS[1:]},
         {TYPES: [(dtype, "int2", None) for dtype, _ in inputs[:3]], **baseline},
         {TYPES: int2[:2] + int4[:2], **baseline, "fed": ["weights"]},
-        {TYPES: int2[1:2], **baseline, "input_zero": [-128, 127], "output_zero": [-128, 127]},
+        {TYPES: int2[1:2], **baseline, ZERO_POINTS: [(-128, 127), (127, -128), (0, 0)]},
         {TYPES: int2[:1], **baseline, "asymmetric": [True], "values": [z.OMITTED, "on_grid", "off_grid"]},
         {TYPES: int2[:3] + int4[:3], SIZES: [([2], 1024, 4)], "holds": ["limits"]},
     ]
@@ -238,11 +235,11 @@ def make_quantize_low_bit_tests(options: z.Options) -> None:
     z.make_zip_of_models(options, [{"dtype": ["int4", "uint4"], **grid} for grid in _SCALINGS], build_model)
 
 
-# Operands, by the shape of data or by a tuple of indices, and options. The second form of each has odd sides.
+# Operands, by the shape of data or by a tuple of indices, and options. Later forms have runs of odd lengths.
 _ALONG = [{"axis": axis} for axis in range(3)]
 _MOVES: dict[str, list[tuple[list[Any], dict[str, Any]]]] = {
     "RESHAPE": [([[4, 8], (2, 16)], {}), ([[3, 7], (7, 3)], {})],
-    "SQUEEZE": [([[4, 1, 8]], {}), ([[1, 3, 7]], {})],
+    "SQUEEZE": [([[4, 1, 8]], {"squeezeDims": [1]}), ([[1, 3, 7]], {"squeezeDims": [0]})],
     "EXPAND_DIMS": [([[4, 8], (1,)], {}), ([[3, 7], (-1,)], {})],
     "TRANSPOSE": [([[4, 8], (1, 0)], {}), ([[3, 7], (1, 0)], {}), ([[2, 3, 5, 3], (2, 0, 3, 1)], {})],
     "SLICE": [([[4, 8], (1, 2), (2, 4)], {}), ([[5, 7], (1, 3), (3, 3)], {}), ([[3, 4, 6], (1, 0, 1), (2, 3, 4)], {})],
@@ -272,8 +269,9 @@ _MOVED_BY = {
     "int2": _VIEWS,
     "uint4": [*_VIEWS, "TRANSPOSE"],
     "int4": [*_VIEWS, "TRANSPOSE", "SLICE", "GATHER", "CONCATENATION", "DYNAMIC_UPDATE_SLICE"],
-    **dict.fromkeys(FLOAT8, list(_MOVES)),
+    **{dtype: list(_MOVES) for dtype in FLOAT8},
 }
+_HALVED = "it halves the length of a run of int4 values, and so drops the last of an odd one."
 _BYTE_MOVERS = [*_VIEWS, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "DYNAMIC_UPDATE_SLICE", "BROADCAST_TO", "TILE", "FILL"]
 
 
@@ -288,9 +286,9 @@ def make_move_low_bit_tests(options: z.Options) -> None:
         dtype, name = p["dtype"], p["operator"]
         (operands, fields), scale = _MOVES[name][p["form"]], 0.05 if dtype in PACKED else None
         inputs = [
-            z.given_operand(f"i{at}", "int32", item, const=True)
+            z.given_operand(f"i{at}", "int32", item, const=name != "FILL")
             if isinstance(item, tuple)
-            else _operand(f"x{at}", dtype, item, scale=scale)
+            else _operand(f"x{at}", dtype, item, scale=scale, const=not item)
             for at, item in enumerate(operands)
         ]
         outputs = [
@@ -303,5 +301,6 @@ def make_move_low_bit_tests(options: z.Options) -> None:
         [{("dtype", "operator", "form"): rows}],
         build_model,
         unrunnable=lambda p: p["dtype"] in FLOAT8 and p["operator"] not in _BYTE_MOVERS and _NOT_IN_WHEEL,
+        litert_wrong=lambda p: (p["operator"], p["dtype"]) == ("GATHER", "int4") and p["form"] and _HALVED,
         constant_output=lambda p: p["operator"] == "FILL" and "that is what it makes",
     )

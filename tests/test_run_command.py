@@ -62,6 +62,8 @@ def test_a_hang_ends_the_program_and_its_children(tmp_path):
     ("array", "raw"),
     [
         (as_array([1, -2, 7], "int4"), "e107"),
+        (as_array([[1, -2, 0], [-1, -2, 1]], "int2"), "c906"),
+        (as_array([1, -2, 448], "float8_e4m3fn"), "38c07e"),
         (as_array(["ab", ""], "string"), "02000000 10000000 12000000 12000000 6162"),
         (np.array([True, False]), "0100"),
         (np.zeros((0, 2), np.float32), ""),

@@ -102,6 +102,15 @@ class Pointwise(Accuracy):
 
 
 @dataclass(frozen=True)
+class Scaling(Pointwise):
+    """Multiplies quantized values by their scale. Floats it only copies or widens."""
+
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        is_scaled = any(tensor.quantization or tensor.blockwise for tensor in op.inputs)
+        return super().error(op, sizes) if is_scaled else Error()
+
+
+@dataclass(frozen=True)
 class Addition(Accuracy):
     """One sum of two terms."""
 

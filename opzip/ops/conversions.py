@@ -3,7 +3,7 @@
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Slack
+from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Scaling, Slack
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import pointwise
 from opzip.ops.integers.arithmetic import quantize
@@ -131,7 +131,7 @@ define(
     Record(
         "DEQUANTIZE",
         lambda _, x: x,
-        Pointwise(2, floor_per_operand=4),  # kernels may scale the value and the zero point apart, and then subtract
+        Scaling(2, floor_per_operand=4),  # kernels may scale the value and the zero point apart, and then subtract
         options="DequantizeOptions",
         version=_dequantize_version,
         micro="AddDequantize",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from ai_edge_litert.schema_py_generated import CombinerType, LSHProjectionType
 
-from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Sum, longest_side
+from opzip.ops.accuracy import EXACT, MOVES, Scaling, Sum, longest_side
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import movers
 from opzip.ops.farmhash import fingerprint64
@@ -33,7 +33,7 @@ define(
     Record(
         "EMBEDDING_LOOKUP",
         lambda _, ids, table: table.take(checked(ids, len(table)), 0),
-        Pointwise(2),
+        Scaling(2),
         (INDICES, DATA),
         version=_embedding_version,
         unspecified=[Unspecified("uint8 weights over 127 in a hybrid kernel", _reads_uint8_over_127)],

@@ -17,7 +17,9 @@ from opzip.tensors import Array
 
 
 class Adapter(Runtime):
-    refusal = re.compile("|".join([REFUSAL, *map(re.escape, NO_KERNEL)]), re.IGNORECASE)
+    refusal = re.compile(
+        "|".join([REFUSAL, "is_supported_type was not true", *map(re.escape, NO_KERNEL)]), re.IGNORECASE
+    )
 
     def __init__(self, spec: RuntimeSpec) -> None:
         super().__init__(spec)

@@ -93,6 +93,8 @@ class LoadedModel:
     def _write(self, index: int, array: Array) -> None:
         if (name := type_name(array.dtype)) in PACKED or name in FLOAT8:
             # set_tensor takes no float8, and its packing differs between releases, so the bytes go straight in.
+            if not array.ndim:
+                raise ValueError(f"LiteRT's Python interface does not support a scalar input of type {name}")
             raw = to_raw(array)
             ctypes.memmove(self.interpreter.tensor(index)().ctypes.data, raw, len(raw))
         elif array.dtype == object and not array.ndim:

@@ -42,6 +42,8 @@ class Adapter(Runtime):
 
     def load(self, workload: Workload) -> None:
         refuse_types(workload, _READ_AS_UNTYPED, "OpenVINO's TFLite front end")
+        if any(tensor.blockwise for graph in workload.model.subgraphs for tensor in graph.tensors):
+            raise Verdict("unsupported", "OpenVINO's TFLite front end does not read the scales of blocks")
         main = workload.model.main
         with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
             file.write(workload.content)

@@ -23,6 +23,7 @@ from opzip.runtimes.user_code import load_registerer
 from opzip.tensors import DTYPES, FLOAT8, PACKED, Array
 
 _LACKING = frozenset({"string", "bfloat16", *PACKED, *FLOAT8})
+_UNKNOWN = frozenset({"int2", "uint4", *FLOAT8})  # even as constants, for which its kernels get a null pointer
 # Room for the widest type and a scratch buffer as large. Pages that nobody touches cost nothing.
 _ARENA_BYTES, _ARENA_BYTES_PER_ELEMENT = 1 << 20, 32
 _FAILED_NODE = re.compile(r"Node .+ \(number \w+\) failed to ")
@@ -50,6 +51,9 @@ class Adapter(Runtime):
 
     def load(self, workload: Workload) -> None:
         refuse_types(workload, _LACKING, "TFLite Micro's Python interface")
+        held = {tensor.dtype for graph in workload.model.subgraphs for tensor in graph.tensors}
+        if unknown := sorted(held & _UNKNOWN):
+            raise Verdict("unsupported", f"TFLite Micro has no {unknown[0]} tensors")
         _require_static_shapes(workload)
         elements = sum(math.prod(tensor.shape) for graph in workload.model.subgraphs for tensor in graph.tensors)
         arena_size = _ARENA_BYTES + 8 * len(workload.content) + _ARENA_BYTES_PER_ELEMENT * elements

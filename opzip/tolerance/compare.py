@@ -57,7 +57,8 @@ class Limits:
             return self
         shift = float((widen(old) - widen(new)).mean()) if self.drift else 0
         drift = self.drift and (min(self.drift[0] + shift, 0), max(self.drift[1] + shift, 0))
-        return Limits(np.asarray(np.minimum(self.low, new)), np.asarray(np.maximum(self.high, new)), drift)
+        low, high = np.minimum(self.low, new), np.maximum(self.high, new)  # which widen a type of under 8 bits
+        return Limits(np.asarray(low).astype(new.dtype), np.asarray(high).astype(new.dtype), drift)
 
 
 @dataclass(frozen=True, slots=True)
