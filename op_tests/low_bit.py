@@ -239,15 +239,20 @@ def make_quantize_low_bit_tests(options: z.Options) -> None:
 _ALONG = [{"axis": axis} for axis in range(3)]
 _MOVES: dict[str, list[tuple[list[Any], dict[str, Any]]]] = {
     "RESHAPE": [([[4, 8], (2, 16)], {}), ([[3, 7], (7, 3)], {})],
-    "SQUEEZE": [([[4, 1, 8]], {"squeezeDims": [1]}), ([[1, 3, 7]], {"squeezeDims": [0]})],
+    "SQUEEZE": [([[4, 1, 8, 1]], {"squeezeDims": [1]}), ([[1, 3, 1, 7]], {"squeezeDims": [0]})],
     "EXPAND_DIMS": [([[4, 8], (1,)], {}), ([[3, 7], (-1,)], {})],
     "TRANSPOSE": [([[4, 8], (1, 0)], {}), ([[3, 7], (1, 0)], {}), ([[2, 3, 5, 3], (2, 0, 3, 1)], {})],
     "SLICE": [([[4, 8], (1, 2), (2, 4)], {}), ([[5, 7], (1, 3), (3, 3)], {}), ([[3, 4, 6], (1, 0, 1), (2, 3, 4)], {})],
-    "GATHER": [([[5, 8], (4, 0, 3)], {}), ([[5, 7], (3, 0, 1)], {}), ([[4, 6], (5, 0, 3)], _ALONG[1])],
+    "GATHER": [
+        ([[5, 8], (4, 0, 3)], _ALONG[0]),
+        ([[5, 7], (3, 0, 1)], _ALONG[0]),
+        ([[4, 6], (5, 0, 3)], _ALONG[1]),
+        ([[3, 4, 6], (3, 0)], _ALONG[1]),
+    ],
     "CONCATENATION": [
-        ([[2, 8], [3, 8]], {}),
+        ([[2, 8], [3, 8]], _ALONG[0]),
         ([[3, 3], [3, 5], [3, 1]], _ALONG[1]),
-        ([[1, 7], [2, 7]], {}),
+        ([[1, 7], [2, 7]], _ALONG[0]),
         ([[2, 3, 4], [2, 3, 6]], _ALONG[2]),
     ],
     "DYNAMIC_UPDATE_SLICE": [([[4, 8], [2, 4], (1, 2)], {}), ([[5, 7], [3, 3], (1, 3)], {})],
@@ -301,6 +306,6 @@ def make_move_low_bit_tests(options: z.Options) -> None:
         [{("dtype", "operator", "form"): rows}],
         build_model,
         unrunnable=lambda p: p["dtype"] in FLOAT8 and p["operator"] not in _BYTE_MOVERS and _NOT_IN_WHEEL,
-        litert_wrong=lambda p: (p["operator"], p["dtype"]) == ("GATHER", "int4") and p["form"] and _HALVED,
+        litert_wrong=lambda p: (p["operator"], p["dtype"]) == ("GATHER", "int4") and p["form"] in (1, 2) and _HALVED,
         constant_output=lambda p: p["operator"] == "FILL" and "that is what it makes",
     )
