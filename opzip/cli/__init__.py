@@ -24,6 +24,7 @@ COMMANDS = {
     "coverage": "show the operators, types, options and faults that zips cover",
     "export": "write cases as .npy files, C arrays or a TFLite Micro test",
     "diff": "show which cases differ between two sets of zips",
+    "cut": "cut your own model into cases, one for each node and short window",
 }
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 

@@ -89,6 +89,7 @@ class _Pass:
 
         interpreter = Interpreter(model, watch=follow)
         self.outputs = list(map(interpreter.invoke, feeds, subgraphs))
+        interpreter.watch = None  # steps refer back to it, and a cycle would keep their arrays alive
         graphs = [model.subgraphs[number] for number in subgraphs]
         with np.errstate(all="ignore"):
             self.bounds = [

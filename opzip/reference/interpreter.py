@@ -40,7 +40,7 @@ class Interpreter:
     ) -> None:
         self.model = model
         self.memory: dict[Any, Any] = {}
-        self._rounding, self._watch = rounding, watch
+        self._rounding, self.watch = rounding, watch
         self._variables: dict[int, Any] = {}  # by the tensor's identity
 
     def invoke(self, inputs: Sequence[Any], subgraph: int = 0) -> list[Any]:
@@ -53,12 +53,12 @@ class Interpreter:
         values = dict(zip(graph.inputs, inputs, strict=True))
         last_readers = {index: operator for operator in graph.operators for index in operator.inputs}
         for operator in graph.operators:
-            step = self.step(operator, graph, [self._value(graph, index, values) for index in operator.inputs])
+            step = self.step(operator, graph, [self.value(graph, index, values) for index in operator.inputs])
             values.update(zip(operator.outputs, step.stored, strict=True))
             for index in operator.inputs:  # so that memory follows the live tensors
                 if last_readers[index] is operator and index not in graph.outputs:
                     values.pop(index, None)
-        return [self._value(graph, index, values) for index in graph.outputs]
+        return [self.value(graph, index, values) for index in graph.outputs]
 
     def step(self, operator: Operator, graph: Subgraph, stored: Sequence[Any]) -> Step:
         """One operator, on operands as their tensors store them."""
@@ -84,11 +84,12 @@ class Interpreter:
         step = Step(
             record, op, stored, operands, results, list(map(stored_form, op.outputs, results)), follows_convention
         )
-        if self._watch:
-            self._watch(step)
+        if self.watch:
+            self.watch(step)
         return step
 
-    def _value(self, graph: Subgraph, index: int, values: dict[int, Any]) -> Any:
+    def value(self, graph: Subgraph, index: int, values: dict[int, Any]) -> Any:
+        """A tensor as it is stored: one of `values`, a variable or a constant."""
         if index == ABSENT or index in values:
             return values.get(index)
         tensor = graph.tensors[index]

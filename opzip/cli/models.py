@@ -1,0 +1,38 @@
+"""The flags of the commands that take a user's model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from opzip.errors import UsageError
+
+if TYPE_CHECKING:
+    from opzip.dissect.inputs import Given
+    from opzip.dissect.subject import Subject
+
+
+def define_inputs(values: flags.FlagValues) -> None:
+    text = "FILE.npz, NAME=FILE.npy, or FILE.npy for the next input in the model's order. Other inputs are drawn"
+    flags.DEFINE_multi_string("inputs", [], text, flag_values=values)
+    text = "NAME=1,128: the shape to draw a dynamic input in. Without NAME it is for the next input"
+    flags.DEFINE_multi_string("shape", [], text, flag_values=values)
+    flags.DEFINE_string("signature", None, "The signature to follow, in place of the main one.", flag_values=values)
+    flags.DEFINE_integer("seed", 0, "Decides the values that are drawn.", lower_bound=0, flag_values=values)
+
+
+def read(values: flags.FlagValues, paths: Sequence[str], output: Path | None) -> tuple[list["Subject"], "Given"]:
+    from opzip.dissect.inputs import Given
+    from opzip.dissect.subject import Subject
+    from opzip.run.outputs import check_destinations
+
+    if output:
+        files = [*paths, *values.inputs, *(text.rpartition("=")[2] for text in values.inputs)]
+        if output.suffix == ".tflite" or output.resolve() in {Path(name).resolve() for name in files}:
+            raise UsageError(f"--output {output} names a model or its inputs. Name a zip to write.")
+        check_destinations({"output": output}, (), None)
+    subjects = [Subject(Path(path), values.signature) for path in dict.fromkeys(paths)]
+    given = Given.parse(values.inputs, values.shape, values.seed)
+    given.check_keys(subjects)
+    return subjects, given
