@@ -1,6 +1,6 @@
 """Shows the operators, kernels, versions and option values that zips cover, and the holes.
 
-With --faults it also plays simulated runtime faults on LiteRT, and shows which the cases catch.
+With --faults it also plays simulated runtime faults, and shows which the cases catch.
 """
 
 import sys
@@ -34,7 +34,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.coverage.registered import registered_operators
     from opzip.coverage.required import read_required
     from opzip.coverage.survey import survey
-    from opzip.coverage.trials import play_faults
+    from opzip.coverage.trials import play_arithmetic_faults, play_faults
     from opzip.files import write_whole
     from opzip.workers.pool import Pool
 
@@ -52,7 +52,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     with Pool(values.jobs, preload=["opzip.coverage.trials"]) as pool:
         found = survey(pool, selection)
         outcomes = play_faults(pool, found.candidates, values.timeout) if with_faults else None
-    findings = summary.summarize(found, registered_operators(), outcomes)
+        arithmetic = play_arithmetic_faults(pool, found.visitors) if with_faults else None
+    findings = summary.summarize(found, registered_operators(), outcomes, arithmetic)
     if values.json:
         write_whole(Path(values.json), orjson.dumps(findings, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
     print(*summary.describe(findings, details=values.details), sep="\n", flush=True)

@@ -24,9 +24,10 @@ class Fault:
     dtype: str  # of the first output, or "none"
     verb: str  # "ignores" or "swaps"
     subject: str  # an option field, with its value for a fused activation; or ZERO_POINT or CHANNEL_SCALES
+    path: str = ""  # for an arithmetic fault, whose verb and subject name a slip
 
     def __str__(self) -> str:
-        return f"{self.operator} {self.dtype} {self.verb} {self.subject}"
+        return f"{self.operator} {self.dtype} {self.verb} {self.subject}{self.path and f' on {self.path}'}"
 
 
 def neutral_value(table: str, field: str, value: Any) -> Any:

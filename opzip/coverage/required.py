@@ -9,7 +9,7 @@ _HEADER = "operator\tinput_types\toutput_types"
 _FORMS = {
     "operators": re.compile(r"\w+"),
     "kernels": re.compile(r"\w+\t[a-z\d+]*(\t[a-z\d+]*)?"),
-    "faults": re.compile(r"\w+ \w+ (ignores|swaps) \w+(=\d+)?"),
+    "faults": re.compile(r"\w+ [\w+]+ (ignores|swaps|truncates|changes|drops|pads) \w+(=\d+)?( on [\w ,]+)?"),
 }
 
 

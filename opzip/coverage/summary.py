@@ -8,14 +8,19 @@ from typing import Any
 from opzip.coverage.faults import Fault, neutral_value
 from opzip.coverage.harmless import why_harmless
 from opzip.coverage.survey import Survey, Use
-from opzip.coverage.trials import CATCHES, Outcome
+from opzip.coverage.trials import CATCHES, EXACT_INTEGERS, WRONG_VALUES, Outcome
 from opzip.model.options import Options
 from opzip.ops.table import find_record
 
 Summary = dict[str, Any]
+Outcomes = dict[Fault, Outcome]
+
+_NO_CASE = "no usable case takes this path"
 
 
-def summarize(found: Survey, registered: dict[str, list[int]], outcomes: dict[Fault, Outcome] | None) -> Summary:
+def summarize(
+    found: Survey, registered: dict[str, list[int]], outcomes: Outcomes | None, arithmetic: Outcomes | None
+) -> Summary:
     builtins: dict[str, list[Use]] = collections.defaultdict(list)
     for use in sorted(found.uses, key=lambda use: use.operator):
         if not use.is_custom:
@@ -37,7 +42,8 @@ def summarize(found: Survey, registered: dict[str, list[int]], outcomes: dict[Fa
         },
         "options": {name: values for name, used in tables.items() if (values := _option_values(used))},
         "options_never_set": {name: fields for name, used in tables.items() if (fields := _never_set(name, used))},
-        "faults": None if outcomes is None else _faults(outcomes),
+        "faults": None if outcomes is None else _faults(outcomes, "no case with it passes on LiteRT"),
+        "slips": None if arithmetic is None else _faults(arithmetic, _NO_CASE),
     }
 
 
@@ -47,7 +53,7 @@ def covered(summary: Summary) -> dict[str, set[str]]:
     return {
         "operators": {*operators["covered"], *operators["unregistered"], *operators["custom"]},
         "kernels": set(summary["kernels"]),
-        "faults": set(summary["faults"]["caught"] if summary["faults"] else ()),
+        "faults": {name for key in ("faults", "slips") if summary[key] for name in summary[key]["caught"]},
     }
 
 
@@ -81,7 +87,7 @@ def _harmless_for_every_type(operator: str, field: str) -> str | None:
     return reasons.pop() if len(reasons) == 1 else None
 
 
-def _faults(outcomes: dict[Fault, Outcome]) -> dict[str, dict[str, Any]]:
+def _faults(outcomes: Outcomes, if_untried: str) -> dict[str, dict[str, Any]]:
     groups: dict[str, dict[str, Any]] = {"caught": {}, "explained": {}, "unexplained": {}}
     for fault, outcome in outcomes.items():
         if outcome.caught_by:
@@ -91,7 +97,7 @@ def _faults(outcomes: dict[Fault, Outcome]) -> dict[str, dict[str, Any]]:
         elif outcome.passed:
             groups["unexplained"][str(fault)] = f"every case still passes ({outcome.passed} tried)"
         else:
-            groups["unexplained"][str(fault)] = "no case with it passes on LiteRT"
+            groups["unexplained"][str(fault)] = if_untried
     return groups
 
 
@@ -114,7 +120,17 @@ def describe(summary: Summary, *, details: bool) -> Iterator[str]:
         for reason, explained in by_reason.items():
             yield from _section(f"Missed, since {reason}", explained)
         yield from _section("Missed and unexplained", [f"{name}: {why}" for name, why in faults["unexplained"].items()])
+    if arithmetic := summary["slips"]:
+        yield from _section("Slips that are missed", _missed_by_site(arithmetic["unexplained"]))
     yield from (f"{name:15}{text}" for name, text in _totals(summary))
+
+
+def _missed_by_site(unexplained: dict[str, str]) -> list[str]:
+    slips = collections.defaultdict(list)
+    for name, why in unexplained.items():
+        operator, dtype, verb, subject, *path = name.split()
+        slips[" ".join([operator, dtype, *path])].append(why if why == _NO_CASE else f"{verb} {subject}")
+    return [f"{site}: {', '.join(dict.fromkeys(names))}" for site, names in slips.items()]
 
 
 def _totals(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -132,11 +148,12 @@ def _totals(summary: Summary) -> Iterator[tuple[str, str]]:
     fields = [values for options in summary["options"].values() for values in options.values()]
     unset = sum(map(len, summary["options_never_set"].values()))
     yield "option values", f"{sum(map(len, fields))} in {len(fields)} fields, of which {unset} are never set"
-    if faults := summary["faults"]:
-        ways = collections.Counter(catch["by"] for catch in faults["caught"].values())
-        yield "faults caught", f"{ways.total()} ({', '.join(f'{ways[way]} by {way}' for way in CATCHES)})"
-        explained, unexplained = len(faults["explained"]), len(faults["unexplained"])
-        yield "faults missed", f"{explained + unexplained} ({explained} make no difference, {unexplained} unexplained)"
+    for key, known_ways in (("faults", CATCHES), ("slips", (WRONG_VALUES, EXACT_INTEGERS))):
+        if faults := summary[key]:
+            ways = collections.Counter(catch["by"] for catch in faults["caught"].values())
+            yield f"{key} caught", f"{ways.total()} ({', '.join(f'{ways[way]} by {way}' for way in known_ways)})"
+            harmless, rest = len(faults["explained"]), len(faults["unexplained"])
+            yield f"{key} missed", f"{harmless + rest} ({harmless} make no difference, {rest} unexplained)"
 
 
 def _details(summary: Summary) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from opzip.archive.index import CaseInfo
 from opzip.archive.read import open_archive
 from opzip.archive.selection import DISPUTED, Selection
+from opzip.coverage.arithmetic import Site, sites_of
 from opzip.coverage.faults import Fault, faults_of
 from opzip.errors import UsageError
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
@@ -29,6 +30,7 @@ class Use:
     kernel: str
     options: Options | None
     faults: tuple[Fault, ...]
+    sites: tuple[Site, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,7 @@ class Survey:
     disputed: int = 0
     uses: set[Use] = field(default_factory=set)
     candidates: dict[Fault, list[Candidate]] = field(default_factory=lambda: collections.defaultdict(list))
+    visitors: dict[Site, list[Candidate]] = field(default_factory=lambda: collections.defaultdict(list))
 
 
 def survey(pool: Pool, selection: Selection) -> Survey:
@@ -64,6 +67,8 @@ def survey(pool: Pool, selection: Selection) -> Survey:
         candidate = Candidate(task.context, info, elements)
         for fault in {fault for use in uses for fault in use.faults}:
             found.candidates[fault].append(candidate)
+        for site in {site for use in uses for site in use.sites}:
+            found.visitors[site].append(candidate)
     return found
 
 
@@ -82,8 +87,8 @@ def _read_models(path: Path, infos: Sequence[CaseInfo]) -> Iterator[tuple[set[Us
 def _uses(model: Model) -> Iterator[Use]:
     for subgraph in model.subgraphs:
         for op in subgraph.operators:
-            faults = tuple(faults_of(subgraph, op))
-            yield Use(op.name, op.is_custom, op.version, _kernel(subgraph, op), op.options, faults)
+            faults, sites = tuple(faults_of(subgraph, op)), tuple(sites_of(subgraph, op))
+            yield Use(op.name, op.is_custom, op.version, _kernel(subgraph, op), op.options, faults, sites)
 
 
 def _kernel(subgraph: Subgraph, operator: Operator) -> str:

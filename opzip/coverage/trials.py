@@ -8,8 +8,10 @@ from pathlib import Path
 from opzip.archive.index import Case
 from opzip.archive.read import open_archive
 from opzip.archive.targets import targets_of
+from opzip.coverage.arithmetic import Bench, Site, slip_of
 from opzip.coverage.faults import Fault, with_fault
 from opzip.coverage.survey import Candidate
+from opzip.errors import UsageError
 from opzip.model.entries import entry_of
 from opzip.model.write import write_model
 from opzip.progress import Progress
@@ -17,9 +19,11 @@ from opzip.runtimes.loaded_model import Kernels, LoadedModel
 from opzip.workers.pool import Lost, Pool, Task, working_on
 
 WRONG_VALUES, WRONG_SHAPE, REFUSAL, CRASH = CATCHES = "wrong values", "wrong shape", "refusal", "crash or hang"
+EXACT_INTEGERS = "exact integers"  # wrong values, but only under --rounding
 _PASSES, _UNUSABLE = "passes", "fails without the fault"
 _FAMILIES: tuple[Kernels, ...] = ("optimized", "reference")
 _TRIALS_PER_TASK = 64
+_SECONDS_PER_CASE = 300  # on the reference interpreter, for all of its faults
 _GROWTH = 4  # of the number of cases that a fault gets in each round
 
 
@@ -31,7 +35,7 @@ class Trial:
 
 @dataclass(slots=True)
 class Outcome:
-    caught_by: str | None = None  # one of CATCHES
+    caught_by: str | None = None  # one of CATCHES, or EXACT_INTEGERS
     case: str | None = None  # the label of the case that caught it
     passed: int = 0  # cases that passed both with the fault and without
 
@@ -56,6 +60,46 @@ def play_faults(pool: Pool, candidates: dict[Fault, list[Candidate]], timeout: f
                     progress.advance()
             share *= _GROWTH
     return outcomes
+
+
+def play_arithmetic_faults(pool: Pool, visitors: dict[Site, list[Candidate]]) -> dict[Fault, Outcome]:
+    """On every path of each kernel that some case uses."""
+    kernels = {(site.operator, site.dtype): site.siblings() for site in visitors}
+    tasks = (
+        Task(_try_slips, None, [{site: visitors.get(site, []) for site in kernels[key]}], _SECONDS_PER_CASE)
+        for key in sorted(kernels)
+    )
+    outcomes: dict[Fault, Outcome] = {}
+    with Progress(len(kernels), "kernel") as progress:
+        for _, sites, result in pool.run(tasks):
+            if isinstance(result, Lost):
+                raise UsageError(f"Cannot play the faults of {next(iter(sites)).operator}: {result.message}.")
+            outcomes |= result
+            progress.advance()
+    return outcomes
+
+
+def _try_slips(_: None, kernels: Sequence[dict[Site, list[Candidate]]]) -> Iterator[dict[Fault, Outcome]]:
+    """Each case is read once, for all the faults that are still at large on its paths."""
+    for position, visitors in enumerate(kernels):
+        faults = {site: site.faults() for site in visitors}
+        outcomes = {fault: Outcome() for site in visitors for fault in faults[site]}
+        chances: dict[int, tuple[Candidate, list[Fault]]] = {}
+        for site, candidates in visitors.items():
+            for candidate in candidates:
+                chances.setdefault(id(candidate), (candidate, []))[1].extend(faults[site])
+        for candidate, possible in sorted(chances.values(), key=lambda chance: chance[0].elements):
+            if not (waiting := [fault for fault in possible if not outcomes[fault].caught_by]):
+                continue
+            working_on(position)
+            bench = Bench(open_archive(candidate.archive).load(candidate.info))
+            for fault in waiting:
+                fails = bench.play(fault)
+                outcomes[fault].passed += fails is False
+                if fails:
+                    way = EXACT_INTEGERS if slip_of(fault).rounding else WRONG_VALUES
+                    outcomes[fault] = Outcome(way, candidate.info.label)
+        yield outcomes
 
 
 def _results(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:

@@ -46,7 +46,7 @@ class Unspecified:
 class Unread:
     """Why ignoring an option, a zero point or the scales of channels changes no result."""
 
-    subject: str  # a pattern: an option's field, "fusedActivationFunction=N", "zeroPoint" or "channelScales"
+    subject: str  # a pattern: an option's field, "fusedActivationFunction=N", "zeroPoint", "channelScales" or a slip's
     reason: str
     dtypes: str = ".*"  # a pattern for the first output's type
 
