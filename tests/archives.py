@@ -9,6 +9,7 @@ import orjson
 from opzip.archive import index
 from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import format_layouts
+from opzip.archive.limits import has_limits, pack_limits
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
@@ -85,6 +86,8 @@ def members_of(cases, *, with_index=True):
         members[stem + index.VALUES_SUFFIX], members[stem + index.SCRIPT_SUFFIX] = map(
             b"".join, format_layouts(case.info, case.invocations)
         )
+        if has_limits(case.info):
+            members[stem + index.LIMITS_SUFFIX] = b"".join(pack_limits(case.invocations))
     return members
 
 

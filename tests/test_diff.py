@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from archives import add_case, make_case, max_pool_case, members_of, operator_case, values, write_archive, write_members
+from judged_cases import chain_case, with_limits
 
 from opzip import cli
 from opzip.archive.diff import model_changes
@@ -39,6 +40,21 @@ def shifted(case, side, amount):
     [invocation] = copy.deepcopy(case.invocations)
     getattr(invocation, side)[0][1, 2] += amount
     return replace(case, invocations=[invocation])
+
+
+def test_changed_limits(diff):
+    case = chain_case()
+    [invocation] = case.invocations
+    [limits], [expected] = invocation.limits, invocation.outputs
+    wider = replace(limits, high=limits.high + (np.arange(200) == 52).reshape(4, 50).astype(np.int8))
+    assert "y: the limits of 1 of 200 elements, first at [1, 2]" in diff([case], [with_limits(case, wider)], status=1)
+    assert "mean error" in diff([case], [with_limits(case, replace(limits, drift=(-0.5, 0.5)))], status=1)
+    bare = replace(case, info=replace(case.info, outputs=(replace(case.info.outputs[0], has_limits=False),)))
+    assert "limits for each element added" in diff([bare], [case], status=1)
+    for moved, status in ((limits.high, 0), (expected + 1, 1)):
+        other = replace(invocation, outputs=[moved], limits=[limits.around(expected, moved)])
+        printed = diff([case], [replace(case, invocations=[other])], status=status)
+        assert ("beyond tolerance" in printed) == status
 
 
 def test_identical_cases_are_not_parsed(diff, tmp_path):

@@ -12,13 +12,18 @@ import numpy as np
 import pytest
 from archives import add_case, max_pool_case, operator_case, write_archive
 from export_cases import HOSTILE, copy_case, edge_values, every_type_cases, resized_case, stateful_case
+from hypothesis import given
+from hypothesis import strategies as st
+from judged_cases import chain_case, with_limits
 
+from opzip.archive.targets import Standard, targets_of
 from opzip.coverage.faults import Fault, with_fault
+from opzip.export.bounds import packed_limits
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
-from opzip.tensors import DTYPES, from_raw, to_raw, type_name
-from opzip.tolerance.compare import EXACT, Tolerance, compare
+from opzip.tensors import DTYPES, FLOATS, as_array, from_raw, to_raw, type_name
+from opzip.tolerance.compare import EXACT, Limits, Tolerance, compare
 from opzip.tolerance.modes import tolerance_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -52,9 +57,9 @@ CRun = c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(CCase), size, c.POINTER(CTenso
 class Checker:
     """The export as a shared library, whose user function is `runtime(model, invocation, inputs) -> outputs`."""
 
-    def __init__(self, opzip, folder, cases, *flags):
+    def __init__(self, opzip, folder, cases, *flags, options=()):
         self.folder = out = folder / "out"
-        opzip("export", write_archive(folder / "cases.zip", cases), "--format=c", "--output", out)
+        opzip("export", write_archive(folder / "cases.zip", cases), "--format=c", "--output", out, *options)
         (out / "shim.c").write_text(SHIM)
         subprocess.run([*STRICT, *flags, "-fPIC", "-c", *out.glob("*.c")], cwd=out, check=True)
         subprocess.run(["cc", "-shared", "-o", "cases.so", *out.glob("*.o"), "-lm"], cwd=out, check=True)
@@ -180,6 +185,79 @@ def test_it_judges_as_opzip_run_does(opzip, tmp_path, flags):
             assert result.failed == (mismatch.failed if mismatch else 0), (case.info.label, shift)
             verdicts.add(result.status)
     assert verdicts == {OK, WRONG}
+
+
+def limited_cases():
+    """Derived limits, a mean error that is tight, and limits of every width on the edge values of each type."""
+    cases = [chain_case(invocations=2), chain_case("RELU", "DEQUANTIZE"), chain_case("DEQUANTIZE", "EXP")]
+    for case in chain_case(), chain_case("DEQUANTIZE"):
+        [limits] = case.invocations[0].limits
+        unit = float(np.max(limits.high - limits.low)) / limits.low.size
+        cases.append(with_limits(case, replace(limits, drift=(-2 * unit, 3 * unit))))
+    for dtype in ("bool", "int4", "int64", "uint64", *sorted(FLOATS)):
+        x = edge_values(dtype)
+        ends = np.minimum(x, np.roll(x, 1)), np.maximum(x, np.roll(x, 2))
+        cases.append(with_limits(copy_case(x), Limits(*(np.where(end == end, end, x) for end in ends))))
+    return cases
+
+
+def around(target):
+    """For each element: the expected value, the ends of what passes, and the values just beyond them."""
+    x = target.expected
+    if target.limits:
+        ends = [target.limits.low, target.limits.high]
+    else:
+        ends = [as_array(x + side * target.tolerance.bound(x), type_name(x.dtype)) for side in (-1, 1)]
+    if type_name(x.dtype) in FLOATS:
+        beyond = [np.nextafter(end, np.full_like(x, side)) for end, side in zip(ends, (-448, 448), strict=True)]
+    else:
+        beyond = [(end.astype(np.int64) + side).astype(x.dtype) for end, side in zip(ends, (-1, 1), strict=True)]
+    return [x, *ends, *beyond]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("standard", "flags"),
+    [
+        (Standard(), []),
+        (Standard(), ["-O1", "-ffast-math"]),
+        (Standard("fp16"), []),
+        (Standard("one-step", "single"), []),
+    ],
+    ids=["stored", "fast-math", "fp16", "rounding"],
+)
+def test_it_judges_as_opzip_run_does_near_the_limits(opzip, tmp_path, standard, flags):
+    options = [f"--tolerance={standard.tolerance}", *([f"--rounding={standard.rounding}"] if standard.rounding else [])]
+    cases = limited_cases()
+    checker, problems = Checker(opzip, tmp_path, cases, *flags, options=options), set()
+    targets = [[target for [target] in targets_of(case, standard)] for case in cases]
+
+    @given(st.lists(st.integers(0, 2), min_size=1, max_size=4), st.integers(0, 1), st.integers(0, 2**32))
+    def agree(choices, strays, seed):
+        random = np.random.default_rng(seed)
+        for case, column in zip(cases, targets, strict=True):
+            actuals = []
+            for target in column:
+                values = np.stack(around(target)).reshape(5, -1)
+                chosen = random.choice(choices, values.shape[1]) * (random.random(values.shape[1]) < random.random())
+                chosen[random.integers(len(chosen), size=strays)] = random.integers(3, 5)
+                actuals.append(values[chosen, np.arange(len(chosen))].reshape(target.expected.shape))
+            mismatches = (target.mismatch(actual) for target, actual in zip(column, actuals, strict=True))
+            number, mismatch = next((pair for pair in enumerate(mismatches) if pair[1]), (len(column) - 1, None))
+            result = checker.check(case, lambda _, invocation, __, actuals=actuals: [actuals[invocation]])
+            expected = (WRONG, number, mismatch.failed) if mismatch else (OK, number, 0)
+            assert (result.status, result.invocation, result.failed) == expected, case.info.label
+            problems.add(result.problem)
+
+    agree()
+    assert problems == {b"", b"wrong values", *([b"wrong on average"] if standard == Standard() else [])}
+
+
+@pytest.mark.parametrize("then", [[], ["DEQUANTIZE"]])
+def test_limits_take_less_room_than_the_goldens(then):
+    [[target]] = targets_of(chain_case(*then))
+    packed = packed_limits(target.expected, target.limits)
+    assert packed.distances.nbytes + packed.choices.nbytes < target.expected.nbytes
 
 
 def test_the_manual_s_kernel_passes_and_a_broken_one_fails(opzip, tmp_path):

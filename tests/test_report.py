@@ -80,6 +80,17 @@ def test_repeats_are_refused(report, save):
     assert "4 pass" in report(first, second, *elsewhere)
 
 
+def test_the_rounding_is_merged_and_compared(report, save, tmp_path):
+    exact = save("a.json", result(1, exact_integers=True), result(2), rounding="tflm")
+    assert "rounding tflm, and" in report(exact, save("b.json", result(3)), status=2)
+    assert "The rounding went from none to tflm." in report(exact, "--baseline", tmp_path / "b.json")
+    printed = report(exact, save("b.json", result(3), rounding="tflm"), "--json", tmp_path / "all.json")
+    assert "Held to exact integers on litert: 1 of 3" in printed
+    assert read_results(tmp_path / "all.json").rounding == "tflm"
+    report(exact, save("b.json", result(1, runtime="gpu")), "--json", tmp_path / "all.json")
+    assert read_results(tmp_path / "all.json").rounding == "tflm on litert, none on gpu"
+
+
 def test_one_runtime_has_one_version_and_tolerance(report, save, tmp_path):
     first = save("a.json", result(1))
     assert "version 1, and" in report(first, save("b.json", result(2), version="2"), status=2)
