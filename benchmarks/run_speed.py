@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from opzip.archive.index import Case
 from opzip.archive.read import Archive, find_archives
+from opzip.archive.write import ArchiveWriter, pack_case
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from archives import add_case, operator_case, write_archive
@@ -56,23 +58,21 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def run_seconds(*arguments: str | Path) -> float:
-    command = [sys.executable, "-m", "opzip", "run", "--jobs=1", *map(str, arguments)]
-    times = []
-    for _ in range(REPEATS):
-        start = children_seconds()
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        times.append(children_seconds() - start)
-        if not re.search(r": [1-9]\d* pass", done.stdout):
-            sys.exit(done.stdout + done.stderr)
-    return min(times)
+def run_seconds(path: Path) -> float:
+    start = children_seconds()
+    command = [sys.executable, "-m", "opzip", "run", "--jobs=1", str(path)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if not re.search(r": [1-9][\d,]* pass", done.stdout):
+        sys.exit(done.stdout + done.stderr)
+    return children_seconds() - start
 
 
-def measure(title: str, path: Path, start_up: float) -> None:
+def measure(title: str, path: Path, one_case: Path) -> None:
+    """Start-up is timed in turn with the run, since it is most of a short one."""
     archives = map(Archive, find_archives([path]))
     cases = (archive.load(info) for archive in archives for info in archive.cases())
     bare = [min(bare_seconds(case) for _ in range(REPEATS)) for case in cases]
-    whole = run_seconds(path)
+    start_up, whole = np.min([(run_seconds(one_case), run_seconds(path)) for _ in range(REPEATS)], axis=0)
     print(
         f"{title}: {whole:.2f} s, {len(bare) / whole:,.1f} cases a second; bare calls {sum(bare):.3f} s; "
         f"{whole / sum(bare):.1f}x, or {(whole - start_up) / sum(bare):.1f}x after start-up"
@@ -84,19 +84,30 @@ def large_case(elements: int) -> Case:
     return operator_case("NEG", [x], [-x], {"elements": elements})
 
 
+def write_binary(path: Path, cases: list[Case]) -> Path:
+    with path.open("wb") as file, ArchiveWriter(file) as writer:
+        for number, case in enumerate(cases):
+            info = replace(case.info, label=f"{case.info.label},n={number}", stem=f"case_{number}", is_binary=True)
+            writer.add_case(pack_case(info, case.content, case.invocations, {}))
+        writer.finish({})
+    return path
+
+
 def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cases.zip")
-        start_up = run_seconds(write_archive(path, [add_case()]))
-        print(f"one case, from start to exit: {start_up:.2f} s")
+        one_case = write_archive(Path(folder, "one.zip"), [add_case()])
+        print(f"one case, from start to exit: {min(run_seconds(one_case) for _ in range(REPEATS)):.2f} s")
         for given in sys.argv[1:]:
-            measure(given, Path(given), start_up)
+            measure(given, Path(given), one_case)
         if not sys.argv[1:]:
             small = [add_case((4, 16), seed=seed) for seed in range(10_000)]
-            measure("10,000 cases of 64 elements", write_archive(path, small), start_up)
+            measure("10,000 cases of 64 elements", write_archive(path, small), one_case)
+            many = write_binary(path, [large_case(1_000_000)] * 50)
+            measure("50 binary cases of 1,000,000 elements", many, one_case)
             for elements in (1_000_000, 10_000_000):
-                measure(f"one case of {elements:,} elements", write_archive(path, [large_case(elements)]), start_up)
+                measure(f"one case of {elements:,} elements", write_archive(path, [large_case(elements)]), one_case)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A whole program for --command. Try it: opzip run outputs --command 'python examples/command.py {dir}'"""
+"""A whole program for --command. Try it: opzip run outputs --command 'python examples/command.py {dir} {calls}'"""
 
 import json
 import sys
@@ -12,7 +12,7 @@ UNSUPPORTED = 77
 NOT_IN_NUMPY = ("int2", "int4", "uint4", "float8_e4m3fn", "float8_e5m2", "bfloat16", "string")
 
 
-def run_case(folder: Path) -> int:
+def run_case(folder: Path, calls_file: Path | None = None) -> int:
     case = json.loads((folder / "case.json").read_text())
     for tensor in case["inputs"] + case["outputs"]:
         if tensor["dtype"] in NOT_IN_NUMPY or 0 in tensor["shape"]:
@@ -29,18 +29,20 @@ def run_case(folder: Path) -> int:
         print(error, file=sys.stderr)
         return UNSUPPORTED
 
-    for invocation in range(case["invocations"]):
+    calls = json.loads(calls_file.read_text()) if calls_file else [case] * case["invocations"]
+    for invocation, call in enumerate(calls):
         suffix = f".{invocation}" if invocation else ""
-        for position, tensor in enumerate(case["inputs"]):
+        fed = {}
+        for position, tensor in enumerate(call["inputs"]):
             values = np.fromfile(folder / f"input_{position}{suffix}.bin", tensor["dtype"])
-            interpreter.set_tensor(inputs[position], values.reshape(tensor["shape"]))
-        interpreter.invoke()
-        for position, tensor in enumerate(interpreter.get_output_details()):
-            values = interpreter.get_tensor(tensor["index"])
+            fed[tensor["name"]] = values.reshape(tensor["shape"])
+        outputs = interpreter.get_signature_runner(call.get("signature"))(**fed)  # which resizes the inputs
+        for position, tensor in enumerate(call["outputs"]):
+            values = outputs[tensor["name"]]
             (folder / f"output_{position}{suffix}.bin").write_bytes(values.tobytes())
             (folder / f"output_{position}{suffix}.shape").write_text(",".join(map(str, values.shape)))
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(run_case(Path(sys.argv[1])))
+    sys.exit(run_case(*map(Path, sys.argv[1:])))

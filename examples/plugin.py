@@ -27,3 +27,7 @@ class MyRuntime:
             else interpreter.get_tensor(tensor["index"])
             for tensor in interpreter.get_output_details()
         ]
+
+    def invoke_signature(self, key: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Optional: for cases whose invocations differ in signature or shape."""
+        return dict(self.interpreter.get_signature_runner(key)(**inputs))

@@ -81,15 +81,15 @@ def make_resized_inputs_tests(options: z.Options) -> None:
         {"dtype": ["int8"], _LAYER: [("DEQUANTIZE", "depth", [])]},
     ]
     z.make_zip_of_models(options, grids, build_model)
+    _resized_network(options)
     _with_text_case(options)
 
 
-@z.register_make_test_function()
-def make_resized_network_tests(options: z.Options) -> None:
-    """The same for a block with a shortcut, whose tensors' places in memory must be planned again."""
+def _resized_network(options: z.Options) -> None:
+    """A block with a shortcut, whose tensors' places in memory must be planned again."""
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        shapes = _SHAPES["image"][p["first"] :]
+        shapes = _SHAPES["image"][p["block_from_shape"] :]
         maker = Maker(p["dtype"], shapes[0])
         x, window = maker.fed("x"), {"padding": "SAME", "strideH": 1, "strideW": 1}
         scaling = {"scale": 0.047, "zero_point": -9} if maker.is_quantized else {}
@@ -99,13 +99,12 @@ def make_resized_network_tests(options: z.Options) -> None:
         nodes = [
             node("CONV_2D", [x, *maker.weights([16, 1, 1, 8])], [wide], fusedActivationFunction="RELU6", **window),
             node("MAX_POOL_2D", [wide], [filtered], filterHeight=3, filterWidth=3, **window),
-            node("CONV_2D", [filtered, *maker.weights([8, 1, 1, 16])], [narrow], **window),
+            node("CONV_2D", [filtered, *maker.weights([8, 1, 1, 16], prefix="last_")], [narrow], **window),
             node("ADD", [x, narrow], [total], fusedActivationFunction="NONE"),
         ]
         return z.DirectModel([x], [total, wide], nodes, invocations=list(map(maker.invocation, shapes)))
 
-    z.make_zip_of_models(options, [{"dtype": ["float32", "int8"], "first": [0, 1, 2]}], build_model)
-    _with_text_case(options)
+    z.make_zip_of_models(options, [{"dtype": ["float32", "int8"], "block_from_shape": [0, 1, 2]}], build_model)
 
 
 def _model(bodies: dict[str, z.Body], invocations: Sequence[z.Invoke]) -> z.DirectModel:
@@ -157,11 +156,11 @@ def make_signatures_tests(options: z.Options) -> None:
         },
     ]
     z.make_zip_of_models(options, grids, build_model)
+    _prefill_and_decode(options)
     _with_text_case(options)
 
 
-@z.register_make_test_function()
-def make_prefill_and_decode_tests(options: z.Options) -> None:
+def _prefill_and_decode(options: z.Options) -> None:
     """Two signatures project tokens by the same weights into one cache, a variable, and attend to all of it."""
     depth, width, room = 12, 8, 16
 
@@ -211,4 +210,3 @@ def make_prefill_and_decode_tests(options: z.Options) -> None:
         return _model({_MAIN: prefill, "decode": decode}, calls)
 
     z.make_zip_of_models(options, [{"dtype": ["float32"], "prompts": [[4], [4, 4], [2, 7], [7, 2]]}], build_model)
-    _with_text_case(options)

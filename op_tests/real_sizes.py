@@ -7,7 +7,8 @@ _LAYER = ("op", "shape", "with")
 
 _BOTH_TYPES = [
     ("CONV_2D", [1, 224, 224, 3], [32, 3, 2]),  # MobileNet's stem
-    ("CONV_2D", [1, 28, 28, 128], [128, 3, 1]),  # ResNet
+    ("CONV_2D", [1, 56, 56, 64], [64, 3, 1]),  # ResNet
+    ("CONV_2D", [1, 28, 28, 128], [128, 3, 1]),
     ("CONV_2D", [1, 14, 14, 576], [96, 1, 1]),  # MobileNetV2's projection
     ("CONV_2D", [1, 1, 80000, 1], [8, 9, 1]),  # five seconds of sound
     ("DEPTHWISE_CONV_2D", [1, 112, 112, 96], [3, 2]),
@@ -17,6 +18,7 @@ _BOTH_TYPES = [
     ("FULLY_CONNECTED", [1, 1280], [1001]),  # a classifier
     ("FULLY_CONNECTED", [2, 67712], [5]),  # a flattened map of 46 x 46 x 32
     ("BATCH_MATMUL", [1, 6, 197, 64], [None]),
+    ("BATCH_MATMUL", [1, 750, 384], [384]),  # a speech encoder's projection
     ("MAX_POOL_2D", [1, 112, 112, 64], [3, 2]),
     ("AVERAGE_POOL_2D", [1, 35, 35, 192], [3, 1]),
     ("ADD", [1, 56, 56, 256], []),

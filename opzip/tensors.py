@@ -76,11 +76,11 @@ def raw_size(dtype: str, count: int) -> int:
     return -(-count * PACKED[dtype] // 8) if dtype in PACKED else count * DTYPES[dtype].itemsize
 
 
-def from_raw(raw: bytes, dtype: str, shape: Sequence[int]) -> Array:
+def from_raw(raw: bytes | memoryview, dtype: str, shape: Sequence[int]) -> Array:
     """The inverse of `to_raw`. Raises ValueError if the bytes do not fit the type and shape."""
     count = math.prod(shape)
     if dtype == "string":
-        return _strings_from_raw(raw, count).reshape(shape)
+        return _strings_from_raw(bytes(raw), count).reshape(shape)
     if len(raw) != (size := raw_size(dtype, count)):
         raise ValueError(f"{len(raw)} bytes, where {dtype}{list(shape)} takes {size}")
     if bits := PACKED.get(dtype):

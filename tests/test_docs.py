@@ -33,7 +33,8 @@ def test_the_example_sets_pass_the_catalogues_checks(opzip, tmp_path):
     confirmations = {
         path.stem: {case.confirmation for case in Archive(path).cases()} for path in tmp_path.glob("*.zip")
     }
-    assert confirmations == {"my_gather": {"confirmed"}, "my_add": {"confirmed"}, "my_scale": {"unconfirmed"}}
+    confirmed = {name: {"confirmed"} for name in ("my_gather", "my_add", "my_decode")}
+    assert confirmations == {**confirmed, "my_scale": {"unconfirmed"}}
 
 
 def test_the_commands_of_getting_started_succeed(opzip, tmp_path):

@@ -36,11 +36,12 @@ class Maker:
             return _uniform(_ZERO_POINT + 8 if positive else -128, 127, shape)
         return _uniform(1 if positive else -63, 63, shape) / np.float32(16)
 
-    def fed(self, name: str, shape_for: Callable[[Shape], Shape] = list, *, positive: bool = False) -> z.Operand:
+    def fed(
+        self, name: str, shape_for: Callable[[Shape], Shape] = list, *, positive: bool = False, scale: float = _STEP
+    ) -> z.Operand:
         """`shape_for` gives its shape from the first input's."""
-        return self.drawn(
-            name, self.dtype, lambda shape: self.values(shape_for(shape), positive=positive), **self._scaling
-        )
+        scaling = {**self._scaling, "scale": scale} if self.is_quantized else {}
+        return self.drawn(name, self.dtype, lambda shape: self.values(shape_for(shape), positive=positive), **scaling)
 
     def drawn(self, name: str, dtype: str, draw: Callable[[Shape], z.Array], **scaling: Any) -> z.Operand:
         operand = z.drawn_operand(name, dtype, partial(draw, self.shape), **scaling)
@@ -50,18 +51,21 @@ class Maker:
     def constant(self, name: str, shape: Shape) -> z.Operand:
         return z.given_operand(name, self.dtype, self.values(shape), const=True, **self._scaling)
 
-    def weights(self, shape: Shape, axis: int = 0) -> list[z.Operand]:
+    def weights(self, shape: Shape, axis: int = 0, prefix: str = "") -> list[z.Operand]:
         """With their bias."""
         channels = shape[axis]
-        bias = z.given_operand("bias", "float32", _uniform(-127, 127, [channels]) / 64, const=True)
+        bias = z.given_operand(f"{prefix}bias", "float32", _uniform(-127, 127, [channels]) / 64, const=True)
         if not self._has_integer_weights:
-            return [z.given_operand("weights", "float32", _uniform(-3, 3, shape) / 4, const=True), bias]
+            return [z.given_operand(f"{prefix}weights", "float32", _uniform(-3, 3, shape) / 4, const=True), bias]
         scales = (_WEIGHT_STEP * np.random.uniform(0.5, 1, channels)).astype(np.float32)
         if self.is_quantized:
             bias = z.random_operand(
-                "bias", "int32", [channels], -9000, 9000, scale=scales * np.float32(_STEP), const=True
+                f"{prefix}bias", "int32", [channels], -9000, 9000, scale=scales * np.float32(_STEP), const=True
             )
-        return [z.random_operand("weights", "int8", shape, -127, 127, scale=scales, axis=axis, const=True), bias]
+        return [
+            z.random_operand(f"{prefix}weights", "int8", shape, -127, 127, scale=scales, axis=axis, const=True),
+            bias,
+        ]
 
     def computes(self, name: str, inputs: Sequence[z.Operand], **options: Any) -> z.Node:
         """A quantized result has the scale that the operator prescribes, or else one that fits."""
@@ -126,15 +130,15 @@ def _pool(name: str, m: Maker, side: int, stride: int) -> z.Node:
 
 def _binary(name: str, m: Maker, *shared: int) -> z.Node:
     """The second operand is broadcast along the `shared` axes."""
-    x = m.fed("x")
-    other = m.fed(
-        "other",
-        lambda shape: [1 if axis in shared else side for axis, side in enumerate(shape)],
-        positive=name == "DIV",
-    )
+
+    def reduced(shape: Shape) -> Shape:
+        return [1 if axis in shared else side for axis, side in enumerate(shape)]
+
     if name == "MAXIMUM":
-        return m.moves(name, [x, other])
-    return m.computes(name, [x, other], **({} if name == "SQUARED_DIFFERENCE" else {"fusedActivationFunction": "NONE"}))
+        return m.moves(name, [m.fed("x"), m.fed("other", reduced)])
+    # With equal scales, every other sum would be a tie.
+    inputs = [m.fed("x"), m.fed("other", reduced, positive=name == "DIV", scale=0.0311)]
+    return m.computes(name, inputs, **({} if name == "SQUARED_DIFFERENCE" else {"fusedActivationFunction": "NONE"}))
 
 
 def _unary(name: str, m: Maker, **options: Any) -> z.Node:

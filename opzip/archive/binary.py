@@ -39,7 +39,7 @@ def unpack_tensors(info: CaseInfo, member: bytes) -> list[Invocation]:
         raw = memoryview(member)[start + _HEADER.size :][:size]
         start += _HEADER.size + size + -size % _ALIGNMENT
         if not width:
-            return from_raw(bytes(raw) if tensor.dtype == "string" else raw, tensor.dtype, tensor.shape)  # type: ignore[arg-type]
+            return from_raw(raw, tensor.dtype, tensor.shape)
         values = np.frombuffer(raw, _MULTIPLES[width]).astype(DTYPES[tensor.dtype]).reshape(tensor.shape)
         values *= 2.0**exponent
         return values

@@ -24,7 +24,7 @@ def pack_limits(invocations: Sequence[Invocation]) -> list[bytes]:
         for expected, limits in zip(invocation.outputs, invocation.limits, strict=bool(invocation.limits)):
             if limits:
                 pieces.append(_DRIFT.pack(*(limits.drift or _ANY_DRIFT)))
-                pieces += [_against(to_raw(expected), to_raw(end)) for end in (limits.low, limits.high)]
+                pieces += [_against(to_raw(expected), to_raw(end)).tobytes() for end in (limits.low, limits.high)]
     return pieces
 
 
@@ -41,7 +41,7 @@ def with_limits(invocations: Sequence[Invocation], info: CaseInfo, member: bytes
 
     def unpack(tensor: TensorInfo, expected: Array) -> Limits:
         drift, raw = _DRIFT.unpack(take(_DRIFT.size)), to_raw(expected)
-        low, high = (from_raw(_against(raw, take(len(raw))), tensor.dtype, expected.shape) for _ in range(2))
+        low, high = (from_raw(_against(raw, take(len(raw))).data, tensor.dtype, expected.shape) for _ in range(2))
         return Limits(low, high, None if drift == _ANY_DRIFT else drift)
 
     limited = []
@@ -54,6 +54,6 @@ def with_limits(invocations: Sequence[Invocation], info: CaseInfo, member: bytes
     return limited
 
 
-def _against(expected: bytes, other: bytes | memoryview) -> bytes:
+def _against(expected: bytes, other: bytes | memoryview) -> Array:
     """Exclusive or, which is its own inverse. It leaves mostly zeros, which take no room in a zip."""
-    return (np.frombuffer(expected, np.uint8) ^ np.frombuffer(other, np.uint8)).tobytes()
+    return np.frombuffer(expected, np.uint8) ^ np.frombuffer(other, np.uint8)
