@@ -159,6 +159,22 @@ def test_a_member_of_another_length_is_refused():
             unpack_tensors(case.info, damaged)
 
 
+def test_source_code_gets_a_binary_case_only_within_a_limit(tmp_path, capsys):
+    command = ["export", str(write(tmp_path / "a.zip", add_case(is_binary=True)).path), f"--output={tmp_path}/out"]
+    assert main([*command, "--format=c"]) == 2
+    assert "--max_case_bytes" in capsys.readouterr().err
+    assert main([*command, "--format=c", "--max_case_bytes=1M"]) == 0
+
+
+def test_diff_reads_binary_cases(tmp_path, capsys):
+    case = add_case(is_binary=True)
+    old = write(tmp_path / "old.zip", case).path
+    assert main(["diff", str(old), str(old)]) == 0
+    case.invocations[0].outputs[0][0, 0] += 1
+    assert main(["diff", str(old), str(write(tmp_path / "new.zip", case).path)]) == 1
+    assert "beyond tolerance" in capsys.readouterr().out
+
+
 def test_only_a_zip_that_needs_it_has_the_second_version(tmp_path):
     assert write(tmp_path / "text.zip", add_case()).header["format_version"] == 1
     archive = write(tmp_path / "binary.zip", add_case(is_binary=True))

@@ -101,9 +101,10 @@ def _pairs(olds: list[Located], news: list[Located]) -> list[tuple[Located, Loca
 
 def _content_changes(old: Located, new: Located, opened: Opener) -> Iterator[Change]:
     archives = opened(old.path), opened(new.path)
+    model_members = (case.info.stem + index.MODEL_SUFFIX for case in (old, new))
     same_model, same_values = (
-        archives[0].member(old.info.stem + suffix) == archives[1].member(new.info.stem + suffix)
-        for suffix in (index.MODEL_SUFFIX, index.VALUES_SUFFIX)
+        archives[0].member(first) == archives[1].member(second)
+        for first, second in (model_members, (old.info.values_member, new.info.values_member))
     )
     if not same_model:
         details = model_changes(archives[0].model(old.info)[1], archives[1].model(new.info)[1])

@@ -78,6 +78,10 @@ class CaseInfo:
         return self.calls[invocation] if self.calls else CallInfo(SIGNATURE_KEY, self.inputs, self.outputs)
 
     @property
+    def values_member(self) -> str:
+        return self.stem + (TENSORS_SUFFIX if self.is_binary else VALUES_SUFFIX)
+
+    @property
     def format_version(self) -> int:
         """The first whose readers understand the case."""
         return 2 if self.calls or self.is_binary else 1

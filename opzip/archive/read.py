@@ -148,7 +148,7 @@ class Archive:
 
     def load(self, info: CaseInfo) -> Case:
         content, model = self.model(info)
-        name = info.stem + (index.TENSORS_SUFFIX if info.is_binary else index.VALUES_SUFFIX)
+        name = info.values_member
         with self._parsing(name):
             member = self.member(name)
             invocations = unpack_tensors(info, member) if info.is_binary else _from_text(info, model, member)

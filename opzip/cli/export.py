@@ -40,7 +40,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
     selection = select(arguments, Criteria(common.label_filter(values)))
     common.say_what_is_missing(selection)
-    exported = Exported(selection, common.standard(values), writer.obstacle, *limits)
+    takes_binary = values.format == "npy" or limits != (None, None)
+    exported = Exported(selection, common.standard(values), writer.obstacle, *limits, takes_binary)
     with filling(Path(values.output)) as draft:
         writer.write(exported, draft)
         skips = [f"skipped {count}: {reason}" for reason, count in exported.skipped.most_common() if count]

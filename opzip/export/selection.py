@@ -33,6 +33,7 @@ class Exported:
     obstacle: Callable[[Case], str | None]  # why the format cannot hold a case
     max_case_bytes: int | None = None
     max_bytes: int | None = None
+    takes_binary: bool = True  # the cases that their set stored in binary, for their size
     skipped: collections.Counter[str] = field(default_factory=collections.Counter)
     count: int = 0
     exact_count: int = 0  # of the cases whose expected values all come from the rounding convention
@@ -82,6 +83,8 @@ class Exported:
     def _why_not(self, case: Case, size: int) -> str | None:
         if case.info.calls:
             return "its invocations differ in signature or shape"
+        if case.info.is_binary and not self.takes_binary:
+            return "too large for source code, unless --max_case_bytes or --max_bytes allows it"
         too_large = self.max_case_bytes is not None and size > self.max_case_bytes
         return self.obstacle(case) or ("larger than --max_case_bytes" if too_large else None)
 
