@@ -197,7 +197,8 @@ def limited_cases():
     for dtype in ("bool", "int4", "int64", "uint64", *sorted(FLOATS)):
         x = edge_values(dtype)
         ends = np.minimum(x, np.roll(x, 1)), np.maximum(x, np.roll(x, 2))
-        cases.append(with_limits(copy_case(x), Limits(*(np.where(end == end, end, x) for end in ends))))
+        low, high = (np.where(np.isnan(end), x, end).astype(x.dtype) for end in ends)
+        cases.append(with_limits(copy_case(x), Limits(low, high)))
     return cases
 
 
