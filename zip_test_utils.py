@@ -28,7 +28,12 @@ from opzip.cases.grid import OMITTED, Parameters
 from opzip.cases.options import ExtraConvertOptions, Options
 from opzip.cases.registry import register_make_test_function
 from opzip.convert.recipes import drawn_tensor, given_tensor, random_tensor
+from opzip.graphs.builder import Builder, Candidate
+from opzip.graphs.builder import Graph as DrawnGraph
+from opzip.graphs.composing import compose_graph, draw_chain
+from opzip.graphs.drawing import draw_graph, has_kernel
 from opzip.ops.call import Raw
+from opzip.ops.draws.site import Value
 from opzip.tensors import DTYPES, PACKED, Array, integer_limits, type_name
 from opzip.tolerance.compare import EXACT, Tolerance
 
@@ -50,7 +55,10 @@ __all__ = [
     "TF_TYPE_INFO",
     "Array",
     "Body",
+    "Builder",
+    "Candidate",
     "DirectModel",
+    "DrawnGraph",
     "ExtraConvertOptions",
     "ExtraTocoOptions",
     "Fit",
@@ -62,14 +70,19 @@ __all__ = [
     "Parameters",
     "Raw",
     "Tolerance",
+    "Value",
     "builtin_options",
+    "compose_graph",
     "covering",
     "create_scalar_data",
     "create_tensor_data",
+    "draw_chain",
+    "draw_graph",
     "drawn_operand",
     "drawn_tensor",
     "given_operand",
     "given_tensor",
+    "has_kernel",
     "integer_limits",
     "make_zip_of_models",
     "make_zip_of_tests",

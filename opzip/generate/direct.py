@@ -12,6 +12,8 @@ from opzip.cases.direct import Body, DirectModel, Fit, Invoke, Operand
 from opzip.errors import UsageError, did_you_mean
 from opzip.generate.assemble import bodies_of, build_model, free_axes, give_shape
 from opzip.generate.confirm import outputs_of
+from opzip.graphs.builder import Graph
+from opzip.graphs.feeds import fresh_invocation
 from opzip.model.entries import entry_of
 from opzip.model.graph import SIGNATURE_KEY, Model, Tensor
 from opzip.ops.call import Raw
@@ -35,7 +37,9 @@ _Feed = tuple[str, list[Array]]  # a signature and its inputs
 _Shapes = defaultdict[int, list[tuple[int, ...]]]  # by a tensor's identity, each shape that it takes
 
 
-def build_direct(direct: DirectModel, samples: int) -> DirectCase:
+def build_direct(direct: DirectModel | Graph, samples: int) -> DirectCase:
+    if isinstance(direct, Graph):
+        return DirectCase(direct.content, direct.model, [fresh_invocation(direct) for _ in range(samples)], False, ())
     if not isinstance(direct, DirectModel):
         raise UsageError("The function that builds the model must return a DirectModel, as single_operator does.")
     bodies = bodies_of(direct)

@@ -5,31 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from opzip.archive.index import Invocation
 from opzip.graphs.operands import QUANTIZED, Operands
+from opzip.graphs.worth import Rejected, check_range, check_values, follow, span_of
 from opzip.model.graph import ABSENT, Model, Operator, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
-from opzip.ops.draws.site import Node, Span, Value
+from opzip.ops.draws.site import REAL, Node, Span, Value
 from opzip.ops.record import DATA, STORED, Record
-from opzip.ops.spread import Unbounded
 from opzip.ops.table import RECORDS
-from opzip.reference.bounds import Assessment, Watch, unspecified_in
+from opzip.reference.bounds import Assessment, Watch
 from opzip.reference.interpreter import Interpreter, Step
-from opzip.reference.ranges import Range
 from opzip.tensors import Array, Quantization
 
 _MOST_ELEMENTS = 512
-_SIZES = 0.02, 500  # between which a result's greatest magnitude lies, so that float16 holds it too
-_LEAST_VARIETY = 1 / 16  # of that magnitude, between the least and the greatest value
-# How wide a range may be, as a share of that magnitude, by the type of the graph's activations.
-_WIDEST = {"float32": 1e-4, "int16": 1 / 64, "int8": 1 / 12}
-
-
-class Rejected(Exception):
-    """The node would make a case that is invalid, that right runtimes differ on, or that cannot fail."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +40,7 @@ class Graph:
     feeds: list[list[Array]]  # the inputs of its one invocation
     # Its tolerances lie around the limits only. `assess` widens them by whole steps, for a case that is to be written.
     assessment: Assessment
+    activations: str  # their type
 
     @property
     def invocations(self) -> list[Invocation]:
@@ -72,7 +62,7 @@ class Builder:
         """Adds a node that the record's draw makes on x. Raises Rejected, and then leaves the graph as it was."""
         site, draw = self.site, record.draw
         assert draw
-        if not (x.dtype in draw.types and len(x.shape) in draw.ranks):
+        if not (x.is_spare and x.dtype in draw.types and len(x.shape) in draw.ranks):
             raise Rejected("it does not take this type or rank")
         if x.span[0] < draw.domain[0] or x.span[1] > draw.domain[1]:
             raise Rejected("its operand is outside its domain")
@@ -89,9 +79,19 @@ class Builder:
             del site.graph.operators[operators:]
             raise
 
-    def add(self, name: str, *inputs: Value | None, results: Sequence[str | None] = (None,), **options: Any) -> Any:
-        """The result of a node that is given in full, or a list of several. After Rejected the graph is of no use."""
-        values = self._add(RECORDS[name, False], Node(inputs, options, results))
+    def add(
+        self,
+        name: str,
+        *inputs: Value | None,
+        results: Sequence[str | None] = (None,),
+        like: Value | None = None,
+        **options: Any,
+    ) -> Any:
+        """The result of a node that is given in full, or a list of several. After Rejected the graph is of no use.
+
+        The results get the quantization of `like`, if that is given.
+        """
+        values = self._add(RECORDS[name, False], Node(inputs, options, results), like)
         return values[0] if len(values) == 1 else values
 
     def finish(self, also: Sequence[Value] = ()) -> Graph:
@@ -107,93 +107,67 @@ class Builder:
         assessment = Assessment(
             [[value.stored for value in outputs]], [[b.limits for b in bounds]], [[b.tolerance for b in bounds]]
         )
-        return Graph(model, write_model(model), [[value.stored for value in site.inputs]], assessment)
+        return Graph(model, write_model(model), [[value.stored for value in site.inputs]], assessment, site.dtype)
 
-    def _add(self, record: Record, node: Node) -> list[Value]:
+    def _add(self, record: Record, node: Node, like: Value | None = None) -> list[Value]:
         site = self.site
         first = len(site.values)
         data = next(value for at, value in enumerate(node.inputs) if value and record.role(at) in (DATA, STORED))
         dtypes = [dtype or data.dtype for dtype in node.results]
-        outputs = [self._result_tensor(record, dtype, data) for dtype in dtypes]
+        outputs = [self._result_tensor(record, dtype, data if record.same_quantization else like) for dtype in dtypes]
         operator = Operator(
             record.name,
             tuple([value.index if value else ABSENT for value in node.inputs]),
             tuple(range(first, first + len(outputs))),
-            _options(record.options, tuple(node.options.items())),
+            _options(record.options, tuple(node.options.items())) if record.options else None,
         )
         site.graph.operators.append(operator)
         step = self._interpreter.step(operator, site.graph, [value and value.stored for value in node.inputs])
         is_live = any(value and value.is_live for value in node.inputs)
         spans = [self._settle(step, at, dtype, is_live) for at, dtype in enumerate(dtypes)]
-        if unspecified := unspecified_in(step):
-            raise Rejected(f"right kernels differ on {unspecified[0]}")
-        try:
-            self._watch(step)
-        except Unbounded as error:
-            raise Rejected(str(error)) from None
+        follow(self._watch, step)
+        ranges = self._watch.ranges
+        # Hardware that promises only whole steps could give another index or truth, which no range would follow.
+        is_behind_steps = any((found := ranges.of(stored)) and found.roundings for stored in step.inputs)
         for tensor, stored, span in zip(outputs, step.stored, spans, strict=True):
-            if is_live and self._is_wide(self._watch.ranges.of(stored), tensor, span):
-                raise Rejected("its range is wide")
-            site.values.append(
-                Value(len(site.values), tensor, stored, tensor.dtype, tensor.shape, span, is_live, record.name)
-            )
+            if is_live:
+                check_range(ranges.of(stored), tensor, span, site.dtype)
+            value = Value(len(site.values), tensor, stored, tensor.dtype, tensor.shape, span, is_live, record.name)
+            value.is_spare = tensor.dtype in REAL or not is_behind_steps
+            site.values.append(value)
         operator.version = record.version(step.op)
         for value in filter(None, node.inputs):
             value.readers += 1
         return site.values[first:]
 
-    def _result_tensor(self, record: Record, dtype: str, data: Value) -> Tensor:
+    def _result_tensor(self, record: Record, dtype: str, like: Value | None) -> Tensor:
         """One whose scale is to be fitted is float64 until its values are known."""
         if dtype not in QUANTIZED:
             return self.site.new_tensor(dtype)
         if fixed := record.fixed_output.get(dtype):
             return self.site.new_tensor(dtype, quantization=Quantization(fixed[:1], fixed[1:]))
-        if record.same_quantization:
-            return self.site.new_tensor(dtype, quantization=data.tensor.quantization)
+        if like:
+            return self.site.new_tensor(dtype, quantization=like.tensor.quantization)
         return self.site.new_tensor("float64")
 
     def _settle(self, step: Step, position: int, dtype: str, is_live: bool) -> Span:
         """Gives a result's tensor its shape and quantization, and gives the span of its values."""
         tensor, stored = step.op.outputs[position], step.stored[position]
         tensor.shape = stored.shape
-        if not 0 < stored.size <= self._most_elements and is_live:
+        if is_live and not 0 < stored.size <= self._most_elements:
             raise Rejected("its result is empty or large")
-        low, high = float(np.minimum.reduce(stored, None)), float(np.maximum.reduce(stored, None))
-        if tensor.quantization:
-            (scale,), (zero_point,) = tensor.quantization.scale, tensor.quantization.zero_point
-            low, high = (low - zero_point) * scale, (high - zero_point) * scale
-        size = max(-low, high)
-        if is_live and not _SIZES[0] <= size <= _SIZES[1]:
-            raise Rejected("its result is tiny, huge or not a number")
-        if is_live and stored.size > 1 and high - low < _LEAST_VARIETY * size:
-            raise Rejected("its result is nearly constant")
+        low, high = span = span_of(tensor, stored)
+        if is_live:
+            check_values(span, stored.size)
         if tensor.dtype != dtype:
             room = 1.02 + self.site.random.random() / 8  # so that no value saturates, and scales are unrelated
             tensor.dtype, tensor.quantization = dtype, Quantization.fitted(low * room, high * room, dtype)
             step.stored[position] = tensor.quantization.quantize(stored, dtype)
-        return low, high
-
-    def _is_wide(self, found: Range | None, tensor: Tensor, span: Span) -> bool:
-        size = max(-span[0], span[1])
-        width = 2 * tensor.quantization.scale[0] if tensor.quantization else 0.0
-        if found and tensor.dtype != "float32" and not width:
-            return True
-        if found:
-            width += 2 * (found.relative * size + found.absolute)
-            width += 0 if found.low is found.high else np.maximum.reduce(found.high - found.low, None)
-        return not width <= size * _WIDEST[self.site.dtype]
-
-
-def _options(table: str | None, values: tuple[tuple[str, Any], ...]) -> Options | None:
-    return (
-        _cached_options(table, tuple([(k, tuple(v) if isinstance(v, list) else v) for k, v in values]))
-        if table
-        else None
-    )
+        return span
 
 
 @functools.lru_cache(maxsize=4096)
-def _cached_options(table: str, values: tuple[tuple[str, Any], ...]) -> Options:
+def _options(table: str, values: tuple[tuple[str, Any], ...]) -> Options:
     return Options.of(table, **dict(values))
 
 
@@ -201,5 +175,5 @@ def _candidate(record: Record, node: Node) -> Candidate:
     return Candidate(
         record.name,
         tuple([value.dtype if value else None for value in node.inputs]),
-        tuple([value.producer if value and value.is_live else None for value in node.inputs]),
+        tuple([value.producer if value else None for value in node.inputs]),
     )

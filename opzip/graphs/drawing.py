@@ -7,10 +7,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from opzip.graphs.builder import Avoid, Builder, Graph, Rejected
+from opzip.graphs.builder import Avoid, Builder, Graph
 from opzip.graphs.operands import Operands
+from opzip.graphs.worth import Rejected
 from opzip.ops.accuracy import Shape
-from opzip.ops.draws.site import Draw, Span, Value
+from opzip.ops.draws.site import Span, Value
 from opzip.ops.record import Record
 from opzip.ops.table import RECORDS
 
@@ -54,18 +55,24 @@ def draw_graph(
         return builder.finish([value for value in live if site.chance(0.08)])
 
 
-def new_input(site: Operands, dtype: str, rank: int, span: Span | None = None) -> Value:
+def has_kernel(name: str, dtype: str) -> bool:
+    """Whether the operator is drawn on data of this type."""
+    draw = DRAWN[name].draw if name in DRAWN else None
+    return draw is not None and dtype in draw.types
+
+
+def new_input(site: Operands, dtype: str, rank: int, span: Span | None = None, most: int = _MOST_FED) -> Value:
     size = site.pick(1, 2, 2, 4, 8)
     span = span or ((size / 8, size) if site.chance(0.15) else (-size * site.pick(1, 1, 0.5), size))
-    return site.constant(dtype, _shape(site, rank), span, is_fed=True)
+    return site.constant(dtype, _shape(site, rank, most), span, is_fed=True)
 
 
-def _shape(site: Operands, rank: int) -> Shape:
+def _shape(site: Operands, rank: int, most: int) -> Shape:
     while True:
         batch = [site.pick(1, 1, 1, 2)] if rank > 2 else []
         sides = [site.between(2, 5) for _ in range(rank - len(batch) - 1)]
-        shape = (*batch, *sides, site.pick(1, 2, 3, 3, 4, 4, 5, 7, 8, 9, 17))[:rank]
-        if not rank or 4 <= math.prod(shape) <= _MOST_FED:
+        shape = (*batch, *sides, site.pick(1, 2, 3, 3, 4, 4, 5, 7, 8, 9, 16, 17))[:rank]
+        if not rank or 4 <= math.prod(shape) <= most:
             return shape
 
 
@@ -80,7 +87,7 @@ def _next_operand(site: Operands, live: list[Value]) -> Value:
 @functools.lru_cache(maxsize=1024)
 def _takers(dtype: str, rank: int, allowed: frozenset[str] | None) -> tuple[list[Record], list[float]]:
     """The operators that take such a tensor, and their running weights."""
-    draws: list[tuple[Record, Draw]] = [
+    draws = [
         (record, record.draw)
         for name, record in DRAWN.items()
         if record.draw and dtype in record.draw.types and rank in record.draw.ranks

@@ -28,6 +28,7 @@ class Operands:
         self.graph = Subgraph([], (), (), [])
         self.values: list[Value] = []  # one for each tensor
         self.inputs: list[Value] = []
+        self.weight_sharing = 0.5  # the chance that a layer takes the weights of an earlier one, where they fit
         self._shared: dict[Any, Value] = {}
 
     def pick(self, *choices: Any) -> Any:
@@ -98,10 +99,10 @@ class Operands:
             value
             for value in self.values
             if value.dtype == dtype
+            and value.is_spare
             and domain[0] <= value.span[0] <= value.span[1] <= domain[1]
             and (fits(value.shape) if fits else value.shape == shape)
             and (not like or value.tensor.quantization == like.tensor.quantization)
-            and (not value.tensor.quantization or len(value.tensor.quantization.scale) == 1)
         ]
         if at_hand and self.chance(0.7 if len(at_hand) > 1 else 0.15):  # a lone one is often the other operand
             first, second = self.pick(*at_hand), self.pick(*at_hand)
@@ -111,8 +112,8 @@ class Operands:
     def weights(self, x: Value, shape: Shape, depth: int, axis: int | None, dtype: str = "int8") -> Value:
         """They keep the size of x's values, and its sign if it has only one. `dtype` is for a quantized x."""
         is_positive = x.span[0] > 0
-        key = x.dtype, shape, axis, is_positive
-        if key in self._shared and self.chance(0.5):
+        key = x.dtype, dtype, shape, axis, is_positive
+        if key in self._shared and self.chance(self.weight_sharing):
             return self._shared[key]
         size = 2 / depth if is_positive else 2 / math.sqrt(depth)
         span = (0 if is_positive else -size, size)
@@ -123,7 +124,8 @@ class Operands:
         scales = self._uniform((1 if axis is None else shape[axis],), (size / top / 2, size / top)).astype(np.float32)
         stored = self._uniform(shape, (0 if is_positive else -top - 1, top + 1)).astype(np.int8).clip(-top, top)
         quantization = Quantization(tuple(scales.tolist()), (0,) * len(scales), axis or 0)
-        self._shared[key] = self.given(stored.astype(DTYPES[dtype], copy=False), dtype, _NEVER_DATA, quantization)
+        self._shared[key] = self.given(stored.astype(DTYPES[dtype], copy=False), dtype, span, quantization)
+        self._shared[key].is_spare = False
         return self._shared[key]
 
     def bias(self, x: Value, weights: Value, count: int) -> Value:
@@ -133,13 +135,12 @@ class Operands:
         scales = np.multiply(weights.tensor.quantization.scale, x.tensor.quantization.scale[0], dtype=np.float32)
         dtype = "int32" if x.dtype == "int8" else "int64"
         stored = (self._uniform((count,), span) / scales).astype(DTYPES[dtype])
-        return self.given(stored, dtype, _NEVER_DATA, Quantization(tuple(scales.tolist()), (0,) * len(scales)))
+        bias = self.given(stored, dtype, span, Quantization(tuple(scales.tolist()), (0,) * len(scales)))
+        bias.is_spare = False
+        return bias
 
     def _uniform(self, shape: Shape, span: Span) -> Array:
         return self._data.uniform(*span, shape)
 
     def _feeds_another(self, share: float) -> bool:
         return len(self.inputs) < _MOST_INPUTS and self.chance(share)
-
-
-_NEVER_DATA = (math.nan, math.nan)  # a span that lies in no domain

@@ -75,6 +75,10 @@ class Accuracy:
     def error(self, op: Call, sizes: Sizes) -> Error:
         return Error()
 
+    def is_exact_for(self, op: Call) -> bool:
+        """Whether this node is an exception, which rounds nothing."""
+        return False
+
 
 @dataclass(frozen=True)
 class Exact(Accuracy):
@@ -106,8 +110,10 @@ class Scaling(Pointwise):
     """Multiplies quantized values by their scale. Floats it only copies or widens."""
 
     def error(self, op: Call, sizes: Sizes) -> Error:
-        is_scaled = any(tensor.quantization or tensor.blockwise for tensor in op.inputs)
-        return super().error(op, sizes) if is_scaled else Error()
+        return Error() if self.is_exact_for(op) else super().error(op, sizes)
+
+    def is_exact_for(self, op: Call) -> bool:
+        return not any(tensor.quantization or tensor.blockwise for tensor in op.inputs)
 
 
 @dataclass(frozen=True)

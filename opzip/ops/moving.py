@@ -45,7 +45,9 @@ def filled(op: Call, shape: Sequence[int], like: Array, value: Array | None = No
     if value is not None:
         return np.full(shape, value.reshape(()), like.dtype)
     quantization = op.outputs[0].quantization
-    if quantization and like.dtype.kind != "f":
+    # Floats are real values, unless the scale is shared: they are then the ends of a range, in steps.
+    is_shared = op.dtype() in INTEGERS and op.inputs[0].quantization == quantization
+    if quantization and (like.dtype.kind != "f" or (is_shared and len(quantization.scale) == 1)):
         return np.full(shape, quantization.zero_point[0], like.dtype)
     return np.full(shape, b"" if like.dtype == object else 0, like.dtype)
 

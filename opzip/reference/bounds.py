@@ -144,6 +144,7 @@ class Watch:
 
 def _float_bound(found: Range, tensor: Tensor, stored: Array) -> Bound:
     epsilon, reason = EPSILON[tensor.dtype], "; ".join(found.reasons)
+    reason = reason or ("it follows a quantized operator" if found.roundings else "")
     if found.low is found.high:
         return Bound(Tolerance(math.ceil(found.relative / epsilon), rounded_up(found.absolute), reason=reason))
     values, (low, high) = widen(stored), found.ends()

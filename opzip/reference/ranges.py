@@ -150,7 +150,8 @@ def is_quantized(tensor: Tensor) -> bool:
 def keeps_steps(record: Record, op: Call) -> bool:
     """Whether the operator adds no error: it is exact, and any quantized result lies on its operands' steps."""
     if not isinstance(record.accuracy, Exact):
-        return not any(tensor.dtype in INEXACT or tensor.quantization for tensor in op.outputs)
+        is_whole = not any(tensor.dtype in INEXACT or tensor.quantization for tensor in op.outputs)
+        return is_whole or record.accuracy.is_exact_for(op)
     output = op.outputs[0].quantization if op.outputs else None
     if not output:
         return True

@@ -47,8 +47,8 @@ def reshape(site: Site, x: Value) -> Node:
 
 @draw(_ALL, NOT_SCALAR, weight=2)
 def squeeze(site: Site, x: Value) -> Node | None:
-    ones = [axis for axis, side in enumerate(x.shape) if side == 1]
-    return Node([x], {"squeezeDims": site.pick(ones, [site.pick(*ones)])}) if ones else None
+    ones = tuple([axis for axis, side in enumerate(x.shape) if side == 1])
+    return Node([x], {"squeezeDims": site.pick(ones, (site.pick(*ones),))}) if ones else None
 
 
 @draw(_ALL, range(5), weight=2)

@@ -25,7 +25,7 @@ def unary(types: Collection[str] = REAL, **more: Any) -> Draw:
     return Draw(lambda _, x: Node([x]), types, **more)
 
 
-of_floats, of_8_bits, of_any, of_truths = unary(FLOAT, weight=0.5), unary(FLOAT_INT8), unary(), unary(BOOL)
+of_floats, of_8_bits, of_any, of_truths = unary(FLOAT, weight=0.5), unary(FLOAT_INT8), unary(), unary(BOOL, weight=2)
 common = unary(weight=2)
 of_positive = unary(domain=POSITIVE, weight=2)
 exp = unary(domain=(-8, 5))
@@ -63,6 +63,8 @@ def _beside(site: Site, shape: Shape) -> Shape:
 
 def _second(site: Site, x: Value, span: Span | None = None, shares: bool = False, domain: Span = ANYWHERE) -> Value:
     like = x if shares else None
+    if x.span[0] > 0 and not (span or shares) and site.chance(0.5):
+        span = x.span[0] / 8, x.span[0] / 2  # so that a difference stays positive
     return site.operand(x.dtype, _beside(site, x.shape), span or x.span, like, lambda s: broadcasts(x.shape, s), domain)
 
 
@@ -131,20 +133,26 @@ def comparison(site: Site, x: Value) -> Node | None:
     return Node(_either_way(site, x, _second(site, x, shares=True)), results=BOOL)
 
 
-@draw(BOOL, range(5))
+@draw(BOOL, range(5), weight=2)
 def logic(site: Site, x: Value) -> Node:
     return Node(_either_way(site, x, _second(site, x)))
 
 
-@draw(BOOL, range(1, 5), weight=3)
-def select(site: Site, condition: Value) -> Node:
-    a = site.operand(site.dtype, condition.shape, (-2, 2))
-    return Node([condition, a, site.operand(a.dtype, a.shape, a.span, a)])
+def _condition_and_data(site: Site, x: Value) -> tuple[Value, Value]:
+    if x.dtype == "bool":
+        return x, site.operand(site.dtype, x.shape, (-2, 2))
+    return site.operand("bool", x.shape, (0, 1)), x
 
 
-@draw(BOOL, range(5), weight=3)
-def select_v2(site: Site, condition: Value) -> Node:
-    a = site.operand(site.dtype, condition.shape, (-2, 2))
+@draw((*REAL, *BOOL), range(1, 5), weight=0.7)
+def select(site: Site, x: Value) -> Node:
+    condition, a = _condition_and_data(site, x)
+    return Node([condition, *_either_way(site, a, site.operand(a.dtype, a.shape, a.span, a))])
+
+
+@draw((*REAL, *BOOL), range(5))
+def select_v2(site: Site, x: Value) -> Node:
+    condition, a = _condition_and_data(site, x)
     return Node([condition, *_either_way(site, a, _second(site, a, shares=True))])
 
 

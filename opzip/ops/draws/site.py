@@ -31,6 +31,7 @@ class Value:
     is_live: bool  # it depends on the graph's inputs
     producer: str | None = None
     readers: int = 0
+    is_spare: bool = True  # any node may take it for data
 
     @property
     def size(self) -> float:
