@@ -33,9 +33,11 @@ def pool(net: z.Builder, name: str, x: z.Value, side: int, stride: int = 1, padd
     return net.add(name, x, filterHeight=side, filterWidth=side, strideH=stride, strideW=stride, padding=padding)
 
 
-def dense(net: z.Builder, x: z.Value, units: int, weights: str = "int8") -> z.Value:
-    """With no bias, as in language models. `weights` is their type if x is quantized."""
+def dense(net: z.Builder, x: z.Value, units: int, weights: str | None = None) -> z.Value:
+    """With no bias, as in language models. Ahead of floats, integer `weights` are dequantized."""
     matrix = net.site.weights(x, (units, x.shape[-1]), x.shape[-1], 0, weights)
+    if weights and x.dtype == "float32":
+        matrix = net.add("DEQUANTIZE", matrix, results=["float32"])
     return net.add("FULLY_CONNECTED", x, matrix, None, keepNumDims=True)
 
 

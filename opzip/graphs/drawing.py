@@ -68,12 +68,13 @@ def new_input(site: Operands, dtype: str, rank: int, span: Span | None = None, m
 
 
 def _shape(site: Operands, rank: int, most: int) -> Shape:
-    while True:
-        batch = [site.pick(1, 1, 1, 2)] if rank > 2 else []
-        sides = [site.between(2, 5) for _ in range(rank - len(batch) - 1)]
-        shape = (*batch, *sides, site.pick(1, 2, 3, 3, 4, 4, 5, 7, 8, 9, 16, 17))[:rank]
-        if not rank or 4 <= math.prod(shape) <= most:
-            return shape
+    if rank < 2:
+        return (site.between(4, 17),)[:rank]
+    channels, batch = site.pick(1, 2, 3, 3, 4, 4, 5, 7, 8, 9, 16, 17), [site.pick(1, 1, 1, 2)] if rank > 2 else []
+    sides = [*batch, *(site.between(2, 5) for _ in range(rank - len(batch) - 1))]
+    while math.prod(sides) * channels > most:
+        sides[sides.index(max(sides))] -= 1
+    return (*sides, channels)
 
 
 def _next_operand(site: Operands, live: list[Value]) -> Value:

@@ -53,11 +53,11 @@ class Operands:
         self.inputs = [value for value in self.inputs if value.index < index]
         self._shared = {key: value for key, value in self._shared.items() if value.index < index}
 
-    def given(
+    def _given(
         self, stored: Array, dtype: str, span: Span, quantization: Quantization | None = None, is_fed: bool = False
     ) -> Value:
         if self._has_halves and dtype == "float32" and not is_fed:
-            return self._widen(Node([self.given(stored.astype(np.float16), "float16", span)], results=["float32"]))
+            return self._widen(Node([self._given(stored.astype(np.float16), "float16", span)], results=["float32"]))
         tensor = self.new_tensor(dtype, stored.shape, quantization)
         value = Value(len(self.values), tensor, stored, dtype, stored.shape, span, is_fed)
         self.values.append(value)
@@ -70,21 +70,20 @@ class Operands:
     def integers(self, values: Any) -> Value:
         key = repr(values)
         if key not in self._shared:
-            self._shared[key] = self.given(np.array(values, np.int32), "int32", ANYWHERE)
+            self._shared[key] = self._given(np.array(values, np.int32), "int32", ANYWHERE)
         return self._shared[key]
 
     def indices(self, shape: Shape, side: int) -> Value:
         stored = self._uniform(shape, (0, side)).astype(np.int32)
-        return self.given(stored, "int32", (0, side - 1), is_fed=self._feeds_another(0.3))
+        return self._given(stored, "int32", (0, side - 1), is_fed=self._feeds_another(0.3))
 
     def constant(self, dtype: str, shape: Shape, span: Span, like: Value | None = None, is_fed: bool = False) -> Value:
-        if dtype == "bool":
-            return self.given(np.asarray(self._uniform(shape, (0, 1)) < 0.5), dtype, (0, 1), is_fed=is_fed)
-        if dtype not in QUANTIZED:
-            return self.given(self._uniform(shape, span).astype(DTYPES[dtype]), dtype, span, is_fed=is_fed)
-        quantization = like.tensor.quantization if like else Quantization.fitted(*span, dtype)
-        assert quantization
-        return self.given(quantization.quantize(self._uniform(shape, span), dtype), dtype, span, quantization, is_fed)
+        values = self._uniform(shape, span)
+        return self._holding(np.asarray(values < 0.5) if dtype == "bool" else values, dtype, span, like, is_fed)
+
+    def table(self, dtype: str, values: Array) -> Value:
+        """A constant with these real values."""
+        return self._holding(values, dtype, (float(values.min()), float(values.max())))
 
     def operand(
         self,
@@ -109,22 +108,22 @@ class Operands:
             return second if second.is_live and (not first.is_live or second.readers < first.readers) else first
         return self.constant(dtype, shape, span, like, self._feeds_another(0.35))
 
-    def weights(self, x: Value, shape: Shape, depth: int, axis: int | None, dtype: str = "int8") -> Value:
-        """They keep the size of x's values, and its sign if it has only one. `dtype` is for a quantized x."""
-        is_positive = x.span[0] > 0
+    def weights(self, x: Value, shape: Shape, depth: int, axis: int | None, dtype: str | None = None) -> Value:
+        """They keep the size of x's values, and its sign if it has only one. `dtype` is int8 or int4."""
+        is_positive, dtype = x.span[0] > 0, dtype or ("int8" if x.dtype in QUANTIZED else x.dtype)
         key = x.dtype, dtype, shape, axis, is_positive
         if key in self._shared and self.chance(self.weight_sharing):
             return self._shared[key]
         size = 2 / depth if is_positive else 2 / math.sqrt(depth)
         span = (0 if is_positive else -size, size)
-        if x.dtype not in QUANTIZED:
+        if dtype == "float32":
             self._shared[key] = self.constant(x.dtype, shape, span)
             return self._shared[key]
         top = 127 if dtype == "int8" else 7
         scales = self._uniform((1 if axis is None else shape[axis],), (size / top / 2, size / top)).astype(np.float32)
         stored = self._uniform(shape, (0 if is_positive else -top - 1, top + 1)).astype(np.int8).clip(-top, top)
         quantization = Quantization(tuple(scales.tolist()), (0,) * len(scales), axis or 0)
-        self._shared[key] = self.given(stored.astype(DTYPES[dtype], copy=False), dtype, span, quantization)
+        self._shared[key] = self._given(stored.astype(DTYPES[dtype], copy=False), dtype, span, quantization)
         self._shared[key].is_spare = False
         return self._shared[key]
 
@@ -135,9 +134,16 @@ class Operands:
         scales = np.multiply(weights.tensor.quantization.scale, x.tensor.quantization.scale[0], dtype=np.float32)
         dtype = "int32" if x.dtype == "int8" else "int64"
         stored = (self._uniform((count,), span) / scales).astype(DTYPES[dtype])
-        bias = self.given(stored, dtype, span, Quantization(tuple(scales.tolist()), (0,) * len(scales)))
+        bias = self._given(stored, dtype, span, Quantization(tuple(scales.tolist()), (0,) * len(scales)))
         bias.is_spare = False
         return bias
+
+    def _holding(self, values: Array, dtype: str, span: Span, like: Value | None = None, is_fed: bool = False) -> Value:
+        if dtype not in QUANTIZED:
+            return self._given(values.astype(DTYPES[dtype]), dtype, span, is_fed=is_fed)
+        quantization = like.tensor.quantization if like else Quantization.fitted(*span, dtype)
+        assert quantization
+        return self._given(quantization.quantize(values, dtype), dtype, span, quantization, is_fed)
 
     def _uniform(self, shape: Shape, span: Span) -> Array:
         return self._data.uniform(*span, shape)
