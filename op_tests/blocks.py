@@ -162,7 +162,7 @@ def make_attention_tests(options: z.Options) -> None:
         if x:
             net.add("ADD", x, dense(net, joined, heads * depth))
 
-    _declare(options, [_ALL | {"mask": ["ADD", "SELECT_V2"], "heads": [1, 3]}], block)
+    _declare(options, [_ALL | {"mask": ["ADD", "SELECT_V2"], "heads": [1, 2]}], block)
 
 
 @z.register_make_test_function()
