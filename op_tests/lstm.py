@@ -156,6 +156,8 @@ _ONE_WAY: list[Grid] = [
     {**FIRST_FRAME, "cifg": _MAYBE, "peephole": [True]},
     {**_INT8, "input_zero_point": [-128, 0, 127]},
     {**_INT8, "batch": [6], "hidden_zero_point": [-110, 7], "projection": _MAYBE},
+    {**_INT8, "batch": [6], "hidden_zero_point": [-128, 127]},
+    {**_INT8, "batch": [6], "projection": [True], "output_zero_point": [-128, 127]},
     {**_INT8, "projection": [True], "output_zero_point": [-20], "proj_clip": [z.OMITTED, 0.25]},
     {**_INT8, "cell_exponent": [-9, -13, -15]},
 ]

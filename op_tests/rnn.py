@@ -118,6 +118,7 @@ class _Svdf(Layer):
     memory: int = 3
     bias: bool = True
     state_reach: float = 4
+    state_zero_point: int | None = None  # of an 8-bit state
     output_zero_point: int = -128
     values: str | None = None
 
@@ -138,8 +139,10 @@ def make_svdf_tests(options: z.Options) -> None:
         feature = svdf.weights("feature", [filters, svdf.inputs])
         if svdf.is_integer:
             # 11 bits of weights keep the sum over the memory within 32 bits.
-            time = z.random_operand("time", "int16", taps, -1024, 1024, scale=reach / 1024, const=True)
-            state = z.state_operand("state", "int16", history, scale=svdf.state_reach / 32768)
+            dtype, top, steps = ("int16", 1024, 32768) if svdf.state_zero_point is None else ("int8", 127, 128)
+            time = z.random_operand("time", dtype, taps, -top, top, scale=reach / top, const=True)
+            zero_point = svdf.state_zero_point or 0
+            state = z.state_operand("state", dtype, history, scale=svdf.state_reach / steps, zero_point=zero_point)
             offset = bias("bias", svdf.units, scale_of(time) * scale_of(state), 0.5)
             outputs = [z.result("y", "int8", scale=0.005, zero_point=svdf.output_zero_point)]
         else:
@@ -149,6 +152,10 @@ def make_svdf_tests(options: z.Options) -> None:
         fused = svdf.options(rank=svdf.rank)
         return z.single_operator("SVDF", inputs, outputs, options=fused, invocations=svdf.memory + 2)
 
+    defects = {
+        "output_zero_point": "the int8 kernel demands RELU and does not apply it.",
+        "state_zero_point": "it takes an 8-bit state, and then reads and writes it as 16 bits.",
+    }
     integer = {"kernel": ["int8"], "activation": ["RELU"]}  # the only activation that this kernel accepts
     aspects: list[Grid] = [{("rank", "memory"): [(1, 1), (1, 8), (3, 2), (4, 17)]}, {"bias": [False]}]
     aspects += [{("batch", "inputs", "units"): [(1, 16, 12), (3, 17, 7), (5, 1, 33)]}]
@@ -161,11 +168,14 @@ def make_svdf_tests(options: z.Options) -> None:
         {"kernel": ["hybrid_int8"], "asymmetric": [False, True], "activation": ["NONE"], **OFF_GRID},
         {**integer, "input_zero_point": [-128, 0, 127], "state_reach": [4, 0.5]},
         {**integer, "output_zero_point": [0, -37]},
+        # So small that a kernel which takes this state for 16 bits stays within the padding of its buffer.
+        {**integer, "state_zero_point": [-128, -21, 0, 30, 127], "rank": [1], "units": [5]},
     ]
     z.make_zip_of_models(
         options,
         grids,
         build_model,
         tolerance=lambda p: tolerance(p) if p["kernel"] == "float32" else None,
-        litert_wrong=lambda p: "output_zero_point" in p and "the int8 kernel demands RELU and does not apply it.",
+        litert_wrong=lambda p: next((defect for key, defect in defects.items() if key in p), None),
+        litert_crashes=lambda p: ["reference", "optimized"] * ("state_zero_point" in p),
     )

@@ -148,6 +148,9 @@ def make_strided_slice_direct_tests(options: z.Options) -> None:
     z.make_zip_of_models(options, grids, build)
     no_axis = floats | geometry.axis(_row([5, 4], [0, 0, 3], [5, 0, 0], [2, 1, -1], ellipsis_mask=2))
     z.make_zip_of_models(options, [no_axis], build, litert_wrong="an ellipsis that stands for no axis takes one")
+    offsets = floats | geometry.axis(_row([4, 3, 6], [0, 2], [0, 3], [1, 1], ellipsis_mask=1, offset=True))
+    overrun = "with offsets it sizes each axis by `end`, also those of an ellipsis, and then copies them whole"
+    z.make_zip_of_models(options, [offsets], build, litert_wrong=overrun, litert_crashes=["reference", "optimized"])
 
 
 @z.register_make_test_function()

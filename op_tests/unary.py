@@ -11,7 +11,6 @@ from op_tests._support.common import RANKS
 from op_tests._support.pairs import MODES, Grid
 from op_tests._support.pointwise import (
     FEW_SHAPES,
-    ORDERED_SPECIALS,
     RESIZED,
     converted_set,
     fitted,
@@ -56,8 +55,8 @@ def make_neg_direct_tests(options: z.Options) -> None:
 
 @z.register_make_test_function()
 def make_sign_tests(options: z.Options) -> None:
-    """Signs. That of NaN is the implementation's choice."""
-    converted_set(options, "SIGN", tf.sign, dtypes=[tf.float64, tf.int32], specials=ORDERED_SPECIALS)
+    """Signs, and NaN for NaN."""
+    converted_set(options, "SIGN", tf.sign, dtypes=[tf.float64, tf.int32])
 
 
 @z.register_make_test_function()
@@ -118,12 +117,7 @@ def make_cos_direct_tests(options: z.Options) -> None:
 def make_exp_tests(options: z.Options) -> None:
     """Exponentials, up to where they overflow."""
     ranges = [(-0.001, 0.001), (-80, 80), (87, 88.7), (80, 120)]
-
-    def tolerance(p: z.Parameters) -> z.Tolerance | None:
-        far = p.get("range") in ranges[1:]
-        return z.Tolerance(ulps=16 + 89, reason="as 2^(x log2 e), rounding the product costs |x| ULPs") if far else None
-
-    converted_set(options, "EXP", tf.exp, tolerance=tolerance, ranges=ranges, modes=MODES)
+    converted_set(options, "EXP", tf.exp, ranges=ranges, modes=MODES)
 
 
 @z.register_make_test_function()

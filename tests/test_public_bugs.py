@@ -3,11 +3,14 @@
 import itertools
 import math
 import re
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from opzip.archive.read import Archive, find_archives
+from opzip.run.results import read_results
 
 CASES = {
     "stride 10": ("conv", "padding='SAME',shape=[1,17,18,1],strides=[10,10],window=[3,3]"),
@@ -34,6 +37,10 @@ CASES = {
     "signs": ("floor_div", "dtype=tf.int32,values='signs'"),
     "empty part": ("concatenation_direct", "axis=0,dtype='float32',shape=[3,2],sizes=[1,0,2]"),
     "nan": ("exp", "kind='nan',values='special'"),
+    "sign of nan": ("sign", "kind='nan',values='special'"),
+    "huge": ("magnitudes", "dtype='float32',exponents=(98,114),operator='LOGISTIC'"),
+    "past int32": ("long_sums", "bias=False,dtype='int16',operator='FULLY_CONNECTED',terms=1024"),
+    "rank 7": ("high_ranks", "dtype='float32',operator='FULLY_CONNECTED',rank=7"),
 }
 LABELS = {key: f"{name}/{name}_{parameters}" for key, (name, parameters) in CASES.items()}
 
@@ -45,8 +52,9 @@ class Stored:
         main, [sample] = case.model.main, case.invocations
         [self.operator], [self.expected] = main.operators, sample.outputs
         fed = dict(zip(main.inputs, sample.inputs, strict=True))
-        self.tensors = [main.tensors[index] for index in self.operator.inputs]
-        self.raw = [fed.get(index, main.tensors[index].constant()) for index in self.operator.inputs]
+        present = [index for index in self.operator.inputs if index >= 0]
+        self.tensors = [main.tensors[index] for index in present]
+        self.raw = [fed.get(index, main.tensors[index].constant()) for index in present]
         self.real = list(map(real_values, self.raw, self.tensors))
         self.output = main.tensors[main.outputs[0]]
 
@@ -68,9 +76,14 @@ def real_values(raw, tensor):
 
 
 @pytest.fixture(scope="module")
-def stored(opzip, tmp_path_factory):
+def folder(opzip, tmp_path_factory):
     folder = tmp_path_factory.mktemp("public_bugs")
     opzip("generate", folder, "--all", "--jobs=1", f"--filter=^({'|'.join(map(re.escape, LABELS.values()))})$")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def stored(folder):
     archives = map(Archive, find_archives([folder]))
     cases = {info.label: archive.load(info) for archive in archives for info in archive.cases()}
 
@@ -190,3 +203,58 @@ def test_exp_of_nan_is_nan(stored):
     case = stored("nan", "EXP")
     assert np.isnan(case.raw[0]).any()
     assert case.expected.tolist() == pytest.approx([math.exp(x) for x in case.raw[0]], nan_ok=True)
+
+
+def test_sign_of_nan_is_nan(stored):
+    """tensorflow/tensorflow#120306"""
+    case = stored("sign of nan", "SIGN")
+    assert np.isnan(case.raw[0]).any()
+    assert np.array_equal(np.isnan(case.expected), np.isnan(case.raw[0]))
+
+
+def test_logistic_of_huge_values_is_0_or_1(stored):
+    """tensorflow/tensorflow#119354"""
+    case = stored("huge", "LOGISTIC")
+    [x] = case.real
+    for reported in (-7e29, -2.5e30):
+        assert set(case.expected[(2 * reported < x) & (x < reported / 2)]) == {0}
+    assert set(case.expected[x > 1e29]) == {1}
+
+
+def test_16x8_fully_connected_with_no_bias_sums_past_int32(stored):
+    """tensorflow/tensorflow#53763"""
+    case = stored("past int32", "FULLY_CONNECTED")
+    (x, weights), (real_x, real_weights) = case.raw, case.real
+    assert (x.dtype, weights.dtype) == (np.int16, np.int8)
+    assert (x.astype(np.int64) @ weights.T).max() > 2**31
+    assert np.allclose(case.expected, real_x @ real_weights.T / case.output.quantization.scale[0], rtol=0, atol=1)
+
+
+def test_fully_connected_keeps_seven_dimensions(stored):
+    """google/XNNPACK#11036"""
+    case = stored("rank 7", "FULLY_CONNECTED")
+    x, weights, bias = case.real
+    assert x.ndim == 7
+    assert case.operator.option("keepNumDims")
+    assert case.expects(x @ weights.T + bias)
+
+
+def has_avx512():
+    return Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_text()
+
+
+@pytest.mark.skipif(version("ai-edge-litert") != "2.5.1", reason="a later LiteRT may have mended them")
+@pytest.mark.parametrize(
+    ("key", "runtime", "status"),
+    [
+        pytest.param(
+            "huge", "litert-xnnpack", "wrong", marks=pytest.mark.skipif(not has_avx512(), reason="no AVX-512")
+        ),
+        ("past int32", "litert", "wrong"),
+        ("rank 7", "litert-xnnpack", "error"),
+    ],
+)
+def test_a_run_catches_the_bug(opzip, folder, tmp_path, key, runtime, status):
+    results = tmp_path / "results.json"
+    opzip("run", folder, f"--runtime={runtime}", f"--filter={LABELS[key]}", "--jobs=1", f"--json={results}", status=1)
+    assert [(result.label, result.status) for result in read_results(results).results] == [(LABELS[key], status)]

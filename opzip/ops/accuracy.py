@@ -117,6 +117,21 @@ class Scaling(Pointwise):
 
 
 @dataclass(frozen=True)
+class Exponential(Accuracy):
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        """As 2^(x log2 e), rounding the product costs |x| / 2 ULPs and the constant |x| / 8. Past 89, none is left."""
+        return Error(max(16, 4 + 0.625 * min(sizes.operand, 89)))
+
+
+@dataclass(frozen=True)
+class OnGrid(Accuracy):
+    """Some steps, plus the lowest value of the range from `min` to `max`. Each rounds at that range's size."""
+
+    def error(self, op: Call, sizes: Sizes) -> Error:
+        return Error(4, op.options.max - op.options.min)
+
+
+@dataclass(frozen=True)
 class Addition(Accuracy):
     """One sum of two terms."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.accuracy import EXACT, MOVES, Pointwise, Scaling, Slack
+from opzip.ops.accuracy import EXACT, MOVES, OnGrid, Pointwise, Scaling, Slack
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import pointwise
 from opzip.ops.integers.arithmetic import quantize
@@ -161,7 +161,7 @@ define(
     Record(
         "FAKE_QUANT",
         _fake_quant,
-        Pointwise(4, floor_per_operand=2),
+        OnGrid(),
         options="FakeQuantOptions",
         version=lambda op: 2 if op.options.narrowRange else 1,
         unspecified=[Unspecified(_TIE, lambda op, x: _near_a_tie(_on_grid(op, x)[0]))],

@@ -10,7 +10,7 @@ from opzip.ops.moving import define_mover, rank_of, require
 from opzip.ops.record import SHAPE, STORED, Unspecified, by_type
 from opzip.tensors import Array
 
-_UNCLEAR_OFFSETS = "ends as offsets beside a mask or an implied axis, or outside the tensor"
+_UNCLEAR_OFFSETS = "ends as offsets beside a masked bound, a new or an implied axis, or outside the tensor"
 
 
 def _slice(_: Call, x: Array, begin: Array, size: Array) -> Array:
@@ -32,8 +32,9 @@ def _strided_slice(op: Call, x: Array, begin: Array, end: Array, strides: Array)
     if masks.offset:
         if _offsets_are_unclear(op, x, begin, end, strides):
             raise NotImplementedError(f"STRIDED_SLICE with {_UNCLEAR_OFFSETS}")
-        begin = begin % x.shape
-        end = np.where(begin + end < 0, ~np.array(x.shape), begin + end)  # -1 would count from the end
+        sides = _sides(op, x, len(begin))
+        begin = begin % sides
+        end = np.where(begin + end < 0, ~np.array(sides), begin + end)  # -1 would count from the end
     items: list[Any] = []
     for n, (start, stop, stride) in enumerate(zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True)):
         if masks.ellipsisMask >> n & 1:
@@ -49,13 +50,20 @@ def _strided_slice(op: Call, x: Array, begin: Array, end: Array, strides: Array)
     return x[tuple(items if ... in items else [*items, ...])]
 
 
+def _sides(op: Call, x: Array, items: int) -> tuple[int, ...]:
+    """The side that each item cuts. That of an ellipsis is 1."""
+    at = op.options.ellipsisMask.bit_length()
+    return (*x.shape[: at - 1], 1, *x.shape[x.ndim - items + at :]) if at else x.shape
+
+
 def _offsets_are_unclear(op: Call, x: Array, begin: Array, end: Array, _: Array) -> bool:
     masks = op.options
     if not masks.offset:
         return False
-    if masks.beginMask | masks.endMask | masks.ellipsisMask | masks.newAxisMask or len(begin) != x.ndim:
+    sides = _sides(op, x, len(begin))
+    if masks.beginMask | masks.endMask | masks.newAxisMask or len(begin) != len(sides):
         return True
-    bounds = zip(x.shape, begin.tolist(), end.tolist(), strict=True)
+    bounds = zip(sides, begin.tolist(), end.tolist(), strict=True)
     return not all(-side <= start < side and -1 <= start % side + offset <= side for side, start, offset in bounds)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from opzip.ops.accuracy import EXACT, Accuracy, Pointwise, Slack
+from opzip.ops.accuracy import EXACT, Accuracy, Exponential, Pointwise, Slack
 from opzip.ops.call import Call
 from opzip.ops.draws import pointwise
-from opzip.ops.elementwise import any_nan, beyond_a_table, of_values, signed_overflow
+from opzip.ops.elementwise import beyond_a_table, of_values, signed_overflow
 from opzip.ops.record import Record, Unspecified, by_type, define
 from opzip.ops.slack import in_float32, tabulated
 from opzip.ops.spread import no_steeper_than_one
@@ -44,7 +44,6 @@ _define(
     EXACT,
     options="SignOptions",
     version=by_type(int32=2),
-    unspecified=[Unspecified("the sign of NaN", any_nan)],
     draw=pointwise.of_floats,
 )
 _define("CEIL", np.ceil, EXACT, micro="AddCeil", draw=pointwise.of_floats)
@@ -122,7 +121,7 @@ _NEAR_ZERO = Unspecified(
 _define(
     "EXP",
     np.exp,
-    Pointwise(16),
+    Exponential(),
     options="ExpOptions",
     version=by_type(int8=2, int16=2),
     int16_steps=4 + 8 + 2,  # for inputs within 8 of zero
