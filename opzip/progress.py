@@ -10,7 +10,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
-    def __init__(self, total: int, unit: str = "case") -> None:
+    def __init__(self, total: int | None, unit: str = "case") -> None:
         self._bar = tqdm(total=total, unit=unit, disable=None, leave=False)
         self._total, self._unit, self._done = total, unit, 0
         self._last_line = time.monotonic()
@@ -26,7 +26,8 @@ class Progress:
         self._bar.update()
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            print(f"{self._done} of {self._total} {self._unit}s", file=sys.stderr, flush=True)
+            of_total = "" if self._total is None else f" of {self._total}"
+            print(f"{self._done}{of_total} {self._unit}s", file=sys.stderr, flush=True)
 
     def say(self, text: str) -> None:
         """Prints to stdout without tearing the bar."""

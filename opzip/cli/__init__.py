@@ -20,6 +20,7 @@ COMMANDS = {
     "generate": "write zips of models, inputs and expected outputs",
     "list": "show the sets and their case counts",
     "run": "run zips on runtimes, and say what each gets wrong",
+    "fuzz": "run random graphs on a runtime, and shrink those that fail",
     "report": "build a report from saved results, or compare two runs",
     "coverage": "show the operators, types, options and faults that zips cover",
     "export": "write cases as .npy files, C arrays or a TFLite Micro test",

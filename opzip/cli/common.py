@@ -1,6 +1,9 @@
 """Flags and messages that several commands share."""
 
+import contextlib
 import os
+import signal
+from collections.abc import Iterator
 import re
 import sys
 from typing import TYPE_CHECKING
@@ -13,6 +16,7 @@ from opzip.workers.shards import Shard
 if TYPE_CHECKING:
     from opzip.archive.selection import Selection
     from opzip.archive.targets import Standard
+    from opzip.runtimes import RuntimeSpec
 
 
 def define_jobs(values: flags.FlagValues) -> None:
@@ -35,6 +39,55 @@ def label_filter(values: flags.FlagValues) -> re.Pattern[str] | None:
         return re.compile(values.filter)
     except re.error as error:
         raise UsageError(f"--filter is not a regular expression: {error}. Put \\ before a literal bracket.") from None
+
+
+def define_runtimes(values: flags.FlagValues) -> None:
+    repeatable = {
+        "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, "
+        "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
+        "delegate_option": "KEY=VALUE for the delegate",
+        "op_registerer": "LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION, which registers custom-op kernels",
+    }
+    for name, text in repeatable.items():
+        flags.DEFINE_multi_string(name, [], text, flag_values=values)
+    texts = {
+        "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`.",
+        "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`.",
+    }
+    for name, text in texts.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+    flags.DEFINE_float("timeout", 60, "Seconds that a runtime may take for one case.", flag_values=values)
+
+
+def runtimes(values: flags.FlagValues) -> "list[RuntimeSpec]":
+    from opzip.runtimes.registry import select_runtimes
+
+    return select_runtimes(
+        values.runtime,
+        delegate=values.delegate,
+        delegate_options=values.delegate_option,
+        command=values.command,
+        registerers=values.op_registerer,
+        timeout=values.timeout,
+    )
+
+
+def one_runtime(values: flags.FlagValues) -> "RuntimeSpec":
+    first, *others = runtimes(values)
+    if others:
+        raise UsageError(f"This command takes one runtime, and got {first.name} and {others[0].name}. Run it for each.")
+    return first
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not discard what the first one is saving."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def define_standard(values: flags.FlagValues) -> None:

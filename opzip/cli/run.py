@@ -31,24 +31,14 @@ _SHOWN_PER_RUNTIME = 25
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    repeatable = {
-        "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, "
-        "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
-        "delegate_option": "KEY=VALUE for the delegate",
-        "op_registerer": "LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION, which registers custom-op kernels",
-    }
-    for name, text in repeatable.items():
-        flags.DEFINE_multi_string(name, [], text, flag_values=values)
+    common.define_runtimes(values)
     texts = {
-        "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`.",
-        "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`.",
         "known_failures": "A file of label patterns that may fail. Implies --strict.",
         **_FILES,
     }
     for name, text in texts.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
     common.define_standard(values)
-    flags.DEFINE_float("timeout", 60, "Seconds that a runtime may take for one case.", flag_values=values)
     switches = {
         "strict": "Fail also on an unsupported or not delegated case that is not a known failure.",
         "disputed": "Include the cases on which TensorFlow and LiteRT disagree.",
@@ -72,16 +62,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.run.known_failures import KnownFailures
     from opzip.run.outputs import check_destinations
     from opzip.run.results import Run
-    from opzip.runtimes.registry import flags_of, select_runtimes
+    from opzip.runtimes.registry import flags_of
 
-    specs = select_runtimes(
-        values.runtime,
-        delegate=values.delegate,
-        delegate_options=values.delegate_option,
-        command=values.command,
-        registerers=values.op_registerer,
-        timeout=values.timeout,
-    )
+    specs = common.runtimes(values)
     known = None if values.known_failures is None else KnownFailures.read(Path(values.known_failures))
     selection = select(arguments, Criteria(common.label_filter(values), values.disputed, common.shard(values)))
     selection.require_cases()
@@ -156,21 +139,10 @@ def _conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None
             lines.append(printable(f"{updated.path}: {added} lines added, {removed} removed"))
 
     try:
-        with _uninterrupted():
+        with common.uninterrupted():
             write_each([*writers(run, files), update_known_failures])
     finally:
         print(*lines, summary(run), sep="\n")
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not discard what the first one is saving."""
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownFailures | None", verbose: bool) -> int:

@@ -18,7 +18,9 @@ class _Part:
 class Cutter:
     """Order, numbering and names are derived from the part's own outputs, so neighbours leave no trace."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, keeps_order: bool = False) -> None:
+        """With `keeps_order`, operators stay in the model's own order."""
+        self._keeps_order = keeps_order
         self._graphs = model.subgraphs
         self._producers = [
             {
@@ -42,6 +44,8 @@ class Cutter:
             raise ValueError(f"the subgraph has no tensor {strays[0]}")
         top = _Part(subgraph, tuple(inputs.values()), tuple(outputs.values()))
         needed = self._needed(top)
+        if self._keeps_order:
+            needed = {part: sorted(positions) for part, positions in needed.items()}
         called: list[int] = []
         subgraphs = [self._copy(top, needed[top], names, 0, called)]
         for number, callee in enumerate(called, 1):  # which grows meanwhile

@@ -32,10 +32,7 @@ class Driver:
         versions = {}
         for spec in self._specs:
             with self._pool(1) as pool:
-                [(_, _, version)] = pool.run([Task(judge.report_versions, None, [spec], judge.SETUP_SECONDS)])
-            if isinstance(version, Lost):
-                raise UsageError(f"The runtime {spec.name} did not start: {version.message}. {version.log}".strip())
-            versions[as_text(spec.name)] = as_text(version)
+                versions[as_text(spec.name)] = version_of(pool, spec)
         return versions
 
     def results(self, cases: Sequence[Selected]) -> Generator[Result, None, None]:
@@ -64,10 +61,17 @@ class Driver:
         return open_pool(jobs, list(preload), self._scheduler)
 
 
+def version_of(pool: Pool, spec: RuntimeSpec) -> str:
+    [(_, _, version)] = pool.run([Task(judge.report_versions, None, [spec], judge.SETUP_SECONDS)])
+    if isinstance(version, Lost):
+        raise UsageError(f"The runtime {spec.name} did not start: {version.message}. {version.log}".strip())
+    return as_text(version)
+
+
 def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], standard: Standard, jobs: int) -> Iterator[Task]:
     size = max(1, min(_CASES_PER_TASK, len(cases) // (2 * jobs)))
     for path, group in itertools.groupby(cases, lambda case: case.archive):
-        job, positions = judge.Job(spec, path.absolute(), str(path), standard), [case.position for case in group]
+        job, positions = judge.Assignment(spec, path.absolute(), str(path), standard), [case.position for case in group]
         for start in range(0, len(positions), size):
             yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 
@@ -76,7 +80,7 @@ def _is_verdict(outcome: object) -> bool:
     return isinstance(outcome, Result) and outcome.judged
 
 
-def _result(job: judge.Job, case: Selected, outcome: Result | Lost) -> Result:
+def _result(job: judge.Assignment, case: Selected, outcome: Result | Lost) -> Result:
     """An archive may have been damaged or replaced since its cases were selected."""
     if isinstance(outcome, Result) and outcome.label == case.label:
         return outcome

@@ -28,7 +28,7 @@ _flush_c_streams = functools.partial(ctypes.CDLL(None).fflush, None)
 
 
 @dataclass(frozen=True)
-class Job:
+class Assignment:
     """What the cases of a task share."""
 
     runtime: RuntimeSpec
@@ -57,7 +57,7 @@ def report_versions(_: None, specs: Sequence[RuntimeSpec]) -> Iterator[str]:
         yield set_up(spec).version
 
 
-def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
+def judge_cases(job: Assignment, positions: Sequence[int]) -> Iterator[Result]:
     """Whatever goes wrong costs one case."""
     for number, position in enumerate(positions):
         working_on(number, SETUP_SECONDS)  # reading a case and working out its targets is not the runtime's time
@@ -70,27 +70,31 @@ def judge_cases(job: Job, positions: Sequence[int]) -> Iterator[Result]:
         except Exception as error:
             yield unreadable_result(job, position, error)
             continue
-        try:
-            runtime = set_up(job.runtime)
-        except Exception as error:
-            message = f"the runtime did not start: {error}"
-            verdict: dict[str, Any] = {"status": "error", "message": message, "unstarted": True}
-        else:
-            if not number:
-                _printed()  # by setting up
-            working_on(number)
-            with ending_children():
-                verdict = _judge(runtime, case, targets)
-            working_on(number, SETUP_SECONDS)
-        log = _printed()
-        if verdict["status"] != "pass":
-            verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()[-LOG_BYTES:]
-            verdict["message"] = _encodable(verdict["message"])
-            result = replace(result, **verdict)
-        yield result
+        verdict = verdict_on(job.runtime, case, targets, number)
+        yield result if verdict["status"] == "pass" else replace(result, **verdict)
 
 
-def unreadable_result(job: Job, position: int, error: Exception) -> Result:
+def verdict_on(spec: RuntimeSpec, case: Case, targets: list[list[Target]], number: int) -> dict[str, Any]:
+    """The fields of a Result that say how the task's item `number` went."""
+    try:
+        runtime = set_up(spec)
+    except Exception as error:
+        verdict: dict[str, Any] = {"status": "error", "message": f"the runtime did not start: {error}", "unstarted": True}
+    else:
+        if not number:
+            _printed()  # by setting up
+        working_on(number)
+        with ending_children():
+            verdict = _judge(runtime, case, targets)
+        working_on(number, SETUP_SECONDS)
+    log = _printed()
+    if verdict["status"] != "pass":
+        verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()[-LOG_BYTES:]
+        verdict["message"] = _encodable(verdict["message"])
+    return verdict
+
+
+def unreadable_result(job: Assignment, position: int, error: Exception) -> Result:
     """With as much as can still be read of what the case is."""
     info = CaseInfo(f"case {position + 1} of {job.archive.name}", "", "", {})
     with contextlib.suppress(Exception):
@@ -99,7 +103,7 @@ def unreadable_result(job: Job, position: int, error: Exception) -> Result:
     return result_of(job, info, None, status="error", message=_encodable(message), unreadable=True)
 
 
-def result_of(job: Job, info: CaseInfo, model: Model | None, **verdict: Any) -> Result:
+def result_of(job: Assignment, info: CaseInfo, model: Model | None, **verdict: Any) -> Result:
     operators = info.under_test or (presumed_under_test(operators_of(model)) if model else ())
     return Result(
         label=info.label,

@@ -1,0 +1,47 @@
+"""A small model as a few lines of text."""
+
+from ai_edge_litert import schema_py_generated as schema
+
+from opzip.coverage.faults import neutral_value
+from opzip.model.graph import ABSENT, Model, Operator, Tensor
+from opzip.model.options import enum_names
+
+_ENUMS = {"padding": enum_names(schema.Padding), "fusedActivationFunction": enum_names(schema.ActivationFunctionType)}
+_MOST_SPELT_OUT = 8  # elements of a constant
+
+
+def graph_lines(model: Model) -> list[str]:
+    main = model.main
+    names = {ABSENT: "none"} | {index: f"x{number}" for number, index in enumerate(main.inputs)}
+    lines = [f"{names[index]}: {_form(main.tensors[index])}" for index in main.inputs]
+    for operator in main.operators:
+        operands = [names.get(index) or _constant(main.tensors[index]) for index in operator.inputs]
+        names |= {index: f"t{index}" for index in operator.outputs}
+        names |= {index: f"y{main.outputs.index(index)}" for index in operator.outputs if index in main.outputs}
+        results = ", ".join(f"{names[index]}: {_form(main.tensors[index])}" for index in operator.outputs)
+        lines.append(f"{results} = {operator.name}({', '.join([*operands, *_options(operator)])})")
+    return lines
+
+
+def _form(tensor: Tensor) -> str:
+    text = f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
+    if (scales := tensor.quantization) and len(scales.scale) == 1:
+        return f"{text}({scales.scale[0]:.3g}, {scales.zero_point[0]})"
+    return text
+
+
+def _constant(tensor: Tensor) -> str:
+    values = tensor.constant()
+    if values is not None and values.size <= _MOST_SPELT_OUT and values.dtype.kind == "i" and not tensor.quantization:
+        return str(values.tolist()).replace(" ", "")
+    return f"const {_form(tensor)}"
+
+
+def _options(operator: Operator) -> list[str]:
+    """Those that do something."""
+    options = operator.options
+    return [
+        f"{name}={_ENUMS[name][value] if name in _ENUMS and isinstance(value, int) else value}"
+        for name, value in (options.fields if options else ())
+        if options and (name == "padding" or value != neutral_value(options.table, name, value))
+    ]

@@ -1,0 +1,69 @@
+"""Tries cases that are in no archive on any runtime that `run` can drive."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opzip.archive.index import Case
+from opzip.archive.targets import DEFAULT, Standard, targets_of
+from opzip.errors import UsageError
+from opzip.run import judge
+from opzip.run.results import FAILING, Result
+from opzip.runtimes import RuntimeSpec
+from opzip.run.driver import version_of
+from opzip.runtimes.registry import BUILT_IN
+from opzip.workers.cluster import open_pool
+from opzip.search.expected import Expected
+from opzip.workers.pool import Lost, Pool, Task, working_on
+
+
+@dataclass(frozen=True)
+class Examination:
+    """What a worker needs to give a case its verdict."""
+
+    runtime: RuntimeSpec
+    standard: Standard
+
+    def result(self, number: int, case: Case) -> Result:
+        """In a worker, for the task's item `number`."""
+        verdict = judge.verdict_on(self.runtime, case, targets_of(case, self.standard), number)
+        if verdict.get("unstarted"):
+            raise UsageError(f"{self.runtime.name}: {verdict['message']}")
+        return Result(case.info.label, self.runtime.name, **verdict)
+
+    def lost(self, lost: Lost) -> Result:
+        return Result("", self.runtime.name, "timeout" if lost.timed_out else "crash", message=lost.message, log=lost.log)
+
+
+class Probe:
+    def __init__(self, pool: Pool, examination: Examination) -> None:
+        self.pool, self.examination = pool, examination
+        self.loads = 0
+
+    def __call__(self, expected: Expected) -> Result:
+        self.loads += 1
+        task = Task(_examine, self.examination, [expected.as_case()], self.examination.runtime.timeout)
+        [(_, _, outcome)] = self.pool.run([task])
+        return self.examination.lost(outcome) if isinstance(outcome, Lost) else outcome
+
+
+@contextlib.contextmanager
+def open_probes(
+    spec: RuntimeSpec, standard: Standard, jobs: int, scheduler: str | None, preload: Sequence[str] = ()
+) -> Iterator[tuple[Probe, Probe]]:
+    """For the runtime, once it has been seen to start; and for LiteRT's reference kernels, in a worker apart."""
+    control = replace(BUILT_IN["litert-reference"], timeout=spec.timeout)
+    modules = [__name__, spec.module, control.module, *preload]
+    with open_pool(jobs, modules, scheduler) as pool, Pool(1, modules) as apart:
+        version_of(pool, spec)
+        yield Probe(pool, Examination(spec, standard)), Probe(apart, Examination(control, DEFAULT))
+
+
+def fails(result: Result) -> bool:
+    return result.status in FAILING
+
+
+def _examine(examination: Examination, cases: Sequence[Case]) -> Iterator[Result]:
+    for number, case in enumerate(cases):
+        working_on(number, judge.SETUP_SECONDS)
+        yield examination.result(number, case)
