@@ -2,10 +2,11 @@
 
 import contextlib
 import os
-import signal
-from collections.abc import Iterator
 import re
+import signal
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -88,6 +89,15 @@ def uninterrupted() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def check_output_archive(path: Path) -> None:
+    """Before any work, for a command whose --output is a zip."""
+    from opzip.generate.destinations import check_archive_destination
+    from opzip.run.outputs import check_destinations
+
+    check_destinations({"output": path}, (), None)
+    check_archive_destination(path)
 
 
 def define_standard(values: flags.FlagValues) -> None:

@@ -26,7 +26,6 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if arguments or not values.output or not (values.seconds or values.count):
         raise UsageError(f"Give --output, and --seconds or --count: {USAGE}")
 
-    from opzip.generate.destinations import check_archive_destination
     from opzip.progress import Progress
     from opzip.report.terminal import printable
     from opzip.search import findings
@@ -34,7 +33,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.search.probe import open_probes
 
     spec, output = common.one_runtime(values), Path(values.output)
-    check_archive_destination(output)
+    common.check_output_archive(output)
 
     def save() -> None:
         findings.write_findings(output, list(fuzzer.findings.values()), values.seed)
@@ -58,7 +57,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
             lines = [findings.headline(number, item) for number, item in enumerate(fuzzer.findings.values(), 1)]
             tally = ", ".join(f"{count} {status}" for status, count in fuzzer.verdicts.most_common())
             lines.append(f"{spec.name}: {fuzzer.verdicts.total()} graphs: {tally or 'none'}")
-            lines.append(f"Wrote {len(fuzzer.findings)} findings to {output}." if fuzzer.findings else "No finding, so no zip.")
+            lines.append(
+                f"Wrote {len(fuzzer.findings)} findings to {output}." if fuzzer.findings else "No finding, so no zip."
+            )
             progress.say(printable("\n".join(lines)))
     if not fuzzer.verdicts["pass"]:
         print("No graph passed, so this says little of the runtime.")

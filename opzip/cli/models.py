@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from opzip.cli import common
 from opzip.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,13 +26,12 @@ def define_inputs(values: flags.FlagValues) -> None:
 def read(values: flags.FlagValues, paths: Sequence[str], output: Path | None) -> tuple[list["Subject"], "Given"]:
     from opzip.dissect.inputs import Given
     from opzip.dissect.subject import Subject
-    from opzip.run.outputs import check_destinations
 
     if output:
         files = [*paths, *values.inputs, *(text.rpartition("=")[2] for text in values.inputs)]
         if output.suffix == ".tflite" or output.resolve() in {Path(name).resolve() for name in files}:
             raise UsageError(f"--output {output} names a model or its inputs. Name a zip to write.")
-        check_destinations({"output": output}, (), None)
+        common.check_output_archive(output)
     subjects = [Subject(Path(path), values.signature) for path in dict.fromkeys(paths)]
     given = Given.parse(values.inputs, values.shape, values.seed)
     given.check_keys(subjects)

@@ -3,8 +3,7 @@ timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the 
 passes none. A run that is cut short still writes its results, marked as incomplete."""
 
 import contextlib
-import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING

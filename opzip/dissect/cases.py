@@ -1,12 +1,11 @@
 """Makes a case of a part: its expected values and bounds, which come from the reference alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from opzip.archive.index import CaseInfo, Invocation
+from opzip.archive.index import CaseInfo
 from opzip.archive.write import PackedCase
 from opzip.cases.claims import Claims
 from opzip.cases.labels import Namer, describe_point
@@ -18,32 +17,14 @@ from opzip.generate.vacuous import why_vacuous
 from opzip.model.graph import Model
 from opzip.model.write import write_model
 from opzip.ops.record import INDICES, SHAPE
-from opzip.ops.spread import Unbounded
-from opzip.ops.table import NoRecord, record_of
-from opzip.reference.bounds import assess
-from opzip.reference.interpreter import INVALID_OPERANDS
+from opzip.ops.table import record_of
 from opzip.reference.ranges import is_quantized
+from opzip.search.expected import Expected, Unfit, expect
 from opzip.tensors import Array
-from opzip.tolerance.compare import Mismatch, Tolerance, compare
 
 _LONGEST_NAME = 100
 _MOST_IN_TEXT = 4096  # elements
 _REDRAWS = SIGNED, POSITIVE, (-8.0, 8.0), (-64.0, 64.0)
-
-
-class Unfit(Exception):
-    """Why a part makes no case."""
-
-
-@dataclass(frozen=True)
-class Expected:
-    model: Model
-    invocation: Invocation
-    tolerances: Sequence[Tolerance]
-
-    def mismatch(self, outputs: Sequence[Array]) -> Mismatch | None:
-        bounds = (self.invocation.limits_of(position) or item for position, item in enumerate(self.tolerances))
-        return next(filter(None, map(compare, self.invocation.outputs, outputs, bounds)), None)
 
 
 def model_of(subject: Subject, part: Part) -> Model:
@@ -51,17 +32,6 @@ def model_of(subject: Subject, part: Part) -> Model:
         return subject.extract(part)
     except ValueError:
         raise Unfit("it shares state with the rest of the model") from None
-
-
-def expect(model: Model, inputs: list[Array]) -> Expected:
-    """Raises Unfit."""
-    try:
-        assessment = assess(model, [inputs])
-    except (Unbounded, NoRecord, NotImplementedError, *INVALID_OPERANDS) as error:
-        raise Unfit(str(error)) from None
-    if assessment.unspecified:
-        raise Unfit(f"right kernels differ on {assessment.unspecified[0].partition(': ')[2]}")
-    return Expected(model, Invocation(inputs, assessment.outputs[0], assessment.limits[0]), assessment.tolerances)
 
 
 def telling(model: Model, inputs: list[Array]) -> Expected:

@@ -10,7 +10,6 @@ from opzip.archive.index import MANIFEST, MODEL_SUFFIX, PARTIAL_SUFFIX
 from opzip.archive.pieces import shard_name
 from opzip.archive.read import Archive
 from opzip.errors import UsageError
-from opzip.files import check_writable
 from opzip.generate.driver import Request
 
 _LONGEST_TEXT = 16 << 20
@@ -41,7 +40,6 @@ def check_archive_destination(path: Path) -> None:
     """For a command that writes one zip, named by --output."""
     if _holds_something(path) and not _is_test_archive(path):
         raise UsageError(f"--output would replace {path}, which is not an archive of tests. Choose another name.")
-    check_writable("output", path)
 
 
 def _holds_something(path: Path) -> bool:

@@ -79,7 +79,11 @@ def verdict_on(spec: RuntimeSpec, case: Case, targets: list[list[Target]], numbe
     try:
         runtime = set_up(spec)
     except Exception as error:
-        verdict: dict[str, Any] = {"status": "error", "message": f"the runtime did not start: {error}", "unstarted": True}
+        verdict: dict[str, Any] = {
+            "status": "error",
+            "message": f"the runtime did not start: {error}",
+            "unstarted": True,
+        }
     else:
         if not number:
             _printed()  # by setting up

@@ -82,7 +82,9 @@ def plainer_options(expected: Expected) -> Iterator[Edit]:
     for position, operator in enumerate(expected.model.main.operators):
         if options := operator.options:
             for name, value in options.fields:
-                if name not in options.subgraph_references() and value != (plain := neutral_value(options.table, name, value)):
+                if name not in options.subgraph_references() and value != (
+                    plain := neutral_value(options.table, name, value)
+                ):
                     yield partial(_with_options, expected, position, options.replace(**{name: plain}))
 
 

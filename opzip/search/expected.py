@@ -11,7 +11,7 @@ from opzip.ops.table import NoRecord
 from opzip.reference.bounds import Assessment, assess
 from opzip.reference.interpreter import INVALID_OPERANDS
 from opzip.tensors import Array
-from opzip.tolerance.compare import Tolerance
+from opzip.tolerance.compare import Mismatch, Tolerance, compare
 
 
 class Unfit(Exception):
@@ -28,10 +28,16 @@ class Expected:
     def of(cls, model: Model, inputs: list[Array], assessment: Assessment) -> "Expected":
         return cls(model, Invocation(inputs, assessment.outputs[0], assessment.limits[0]), assessment.tolerances)
 
+    def mismatch(self, outputs: Sequence[Array]) -> Mismatch | None:
+        bounds = (self.invocation.limits_of(position) or item for position, item in enumerate(self.tolerances))
+        return next(filter(None, map(compare, self.invocation.outputs, outputs, bounds)), None)
+
     def as_case(self, content: bytes | None = None) -> Case:
         """As if it had been read from an archive, with every operator under test."""
         inputs, outputs = describe_tensors(self.model, self.invocation)
-        outputs = tuple(replace(tensor, tolerance=bound) for tensor, bound in zip(outputs, self.tolerances, strict=True))
+        outputs = tuple(
+            replace(tensor, tolerance=bound) for tensor, bound in zip(outputs, self.tolerances, strict=True)
+        )
         operators = operators_of(self.model)
         info = CaseInfo("trial/trial_", "", "trial", {}, operators, operators, inputs, outputs)
         return Case(info, content or write_model(self.model), self.model, [self.invocation])

@@ -30,8 +30,8 @@ def describe(number: int, finding: Finding) -> str:
 
 
 def headline(number: int, finding: Finding) -> str:
-    failure = finding.failure
-    return f"finding {number}: {failure.result.status} in {finding.count}: {', '.join(operators_of(failure.expected.model))}"
+    operators = ", ".join(operators_of(finding.failure.expected.model))
+    return f"finding {number}: {operators}: {finding.failure.result.status} in {finding.count} of the graphs"
 
 
 def write_findings(path: Path, findings: Sequence[Finding], seed: int) -> None:

@@ -38,7 +38,9 @@ class Drawing:
     def graph(self, number: int) -> Graph:
         """Raises Rejected."""
         name = f"{self.seed} {number}"
-        (precision,) = random.Random(f"{name} precision").choices(self.precisions, [PRECISIONS[item] for item in self.precisions])
+        (precision,) = random.Random(f"{name} precision").choices(
+            self.precisions, [PRECISIONS[item] for item in self.precisions]
+        )
         return draw_graph(name, precision, allowed=self.operators, avoid=self.steering)
 
 

@@ -8,12 +8,12 @@ from opzip.archive.index import Case
 from opzip.archive.targets import DEFAULT, Standard, targets_of
 from opzip.errors import UsageError
 from opzip.run import judge
+from opzip.run.driver import version_of
 from opzip.run.results import FAILING, Result
 from opzip.runtimes import RuntimeSpec
-from opzip.run.driver import version_of
 from opzip.runtimes.registry import BUILT_IN
-from opzip.workers.cluster import open_pool
 from opzip.search.expected import Expected
+from opzip.workers.cluster import open_pool
 from opzip.workers.pool import Lost, Pool, Task, working_on
 
 
@@ -32,7 +32,9 @@ class Examination:
         return Result(case.info.label, self.runtime.name, **verdict)
 
     def lost(self, lost: Lost) -> Result:
-        return Result("", self.runtime.name, "timeout" if lost.timed_out else "crash", message=lost.message, log=lost.log)
+        return Result(
+            "", self.runtime.name, "timeout" if lost.timed_out else "crash", message=lost.message, log=lost.log
+        )
 
 
 class Probe:
