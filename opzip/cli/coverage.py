@@ -1,6 +1,7 @@
 """Shows the operators, kernels, versions and option values that zips cover, and the holes.
 
 With --faults it also plays simulated runtime faults, and shows which the cases catch.
+With --model it shows instead what your own model uses that no case does.
 """
 
 import sys
@@ -8,10 +9,10 @@ from pathlib import Path
 
 from absl import flags
 
-from opzip.cli import common
+from opzip.cli import common, models
 from opzip.errors import UsageError
 
-USAGE = "opzip coverage ZIP_OR_FOLDER... [--faults] [--require FILE] [--json FILE]"
+USAGE = "opzip coverage ZIP_OR_FOLDER... [--faults] [--require FILE] [--model MODEL.tflite] [--json FILE]"
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -22,6 +23,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("require", [], text, flag_values=values)
     text = "Seconds after which a model with a fault is taken to hang."
     flags.DEFINE_float("timeout", 10, text, lower_bound=0.01, upper_bound=86400, flag_values=values)
+    flags.DEFINE_string("model", None, "A .tflite model to hold the zips against.", flag_values=values)
     common.define_filter(values)
     common.define_jobs(values)
 
@@ -48,6 +50,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         Path(path).resolve() for path in (*selection.files(), *required)
     }:
         raise UsageError(f"--json {values.json} is one of the inputs. Choose another name.")
+    if values.model is not None:
+        return models.show_gaps(values, selection)
     with_faults = values.faults or any(kind == "faults" for lines in required.values() for kind, _ in lines)
     with Pool(values.jobs, preload=["opzip.coverage.trials"]) as pool:
         found = survey(pool, selection)

@@ -1,4 +1,4 @@
-"""The flags of the commands that take a user's model."""
+"""What the commands that take a user's model share."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from opzip.cli import common
 from opzip.errors import UsageError
 
 if TYPE_CHECKING:
+    from opzip.archive.selection import Selection
     from opzip.dissect.inputs import Given
     from opzip.dissect.subject import Subject
 
@@ -36,3 +37,23 @@ def read(values: flags.FlagValues, paths: Sequence[str], output: Path | None) ->
     given = Given.parse(values.inputs, values.shape, values.seed)
     given.check_keys(subjects)
     return subjects, given
+
+
+def show_gaps(values: flags.FlagValues, selection: "Selection") -> int:
+    """`opzip coverage --model`."""
+    import orjson
+
+    from opzip.dissect.gaps import describe_gaps, find_gaps
+    from opzip.dissect.subject import Subject
+    from opzip.files import write_whole
+    from opzip.report.terminal import printable
+
+    if values.faults or values.require or values.details:
+        raise UsageError("--faults, --require and --details are about the zips alone. Give them without --model.")
+    if values.json and Path(values.json).resolve() == Path(values.model).resolve():
+        raise UsageError(f"--json {values.json} is the model. Choose another name.")
+    gaps = find_gaps(Subject(Path(values.model)), selection)
+    if values.json:
+        write_whole(Path(values.json), orjson.dumps(gaps, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    print(*map(printable, describe_gaps(gaps)), sep="\n")
+    return 0

@@ -1,5 +1,6 @@
 """Merges the files that `opzip run --json` wrote, for shards or for several runtimes, and writes them as one report.
-With --baseline it compares them with an earlier run, and exits with 1 if a case newly fails or lost support."""
+With --baseline it compares them with an earlier run, and exits with 1 if a case newly fails or lost support.
+With --model it says which nodes of your own model each runtime is known to refuse or get wrong."""
 
 import gc
 from pathlib import Path
@@ -8,7 +9,7 @@ from absl import flags
 
 from opzip.errors import UsageError
 
-USAGE = "opzip report RESULTS.json... [--baseline OLD.json]... [--html FILE] [--json FILE] [--junit FILE]"
+USAGE = "opzip report RESULTS.json... [--baseline OLD.json]... [--model MODEL.tflite] [--html FILE] [flags]"
 _FILES = {
     "html": "Write a self-contained report to this file.",
     "json": "Write the merged results to this file.",
@@ -20,6 +21,7 @@ def define_flags(values: flags.FlagValues) -> None:
     for name, text in _FILES.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
     flags.DEFINE_multi_string("baseline", [], "The results of an earlier run to compare with", flag_values=values)
+    flags.DEFINE_string("model", None, "A .tflite model to hold the results against.", flag_values=values)
     flags.DEFINE_boolean(
         "partial", False, "Go on although shards are missing, or a run is incomplete.", flag_values=values
     )
@@ -29,6 +31,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if not arguments:
         raise UsageError(f"Name a file that `opzip run --json` wrote: {USAGE}")
 
+    from opzip.dissect.subject import Subject
     from opzip.report.changes import compare_runs, format_comparison
     from opzip.report.files import writers
     from opzip.report.merge import read_merged
@@ -40,13 +43,20 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     for name, path in files.items():
         if path.resolve() in {source.resolve() for source in results + baseline}:
             raise UsageError(f"--{name} would overwrite the results in {path}. Choose another name.")
+        if values.model and path.resolve() == Path(values.model).resolve():
+            raise UsageError(f"--{name} would overwrite the model {path}. Choose another name.")
     check_destinations(files, (), None)
+    subject = None if values.model is None else Subject(Path(values.model))
 
     gc.set_threshold(1_000_000)  # or it walks all the results again and again
     run = read_merged(results, partial=values.partial)
     comparison = compare_runs(read_merged(baseline, partial=values.partial), run) if baseline else None
     write_each(writers(run, files, comparison))
     print(summary(run))
+    if subject:
+        from opzip.dissect.forecast import forecast  # which imports every operator's record
+
+        print(*map(printable, forecast(subject, run, [path.parent for path in results])), sep="\n")
     if comparison is None:
         return 0
     print(printable(format_comparison(comparison)))

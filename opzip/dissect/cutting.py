@@ -14,13 +14,12 @@ from opzip.dissect.inputs import Given, trace_of
 from opzip.dissect.subject import Part, Subject
 from opzip.dissect.trace import Trace
 from opzip.dissect.windows import computed_nodes, form_of, one_triple_of_each_kind, singles, windows
+from opzip.dissect.wording import by_reason
 from opzip.errors import UsageError
 from opzip.files import replacing
 from opzip.progress import Progress
 from opzip.tensors import Array
 from opzip.versions import tool_versions
-
-_LISTED_NODES = 8
 
 
 @dataclass
@@ -43,19 +42,7 @@ class Tally:
         if self.redrawn:
             yield f"  nodes fed drawn values, since the model's own tell nothing there: {self.redrawn}"
         yield from (f"  windows not written, since {reason}: {count}" for reason, count in self.dropped.most_common())
-        yield from (f"  {line}" for line in skips(self.subject, self.skipped))
-
-
-def skips(subject: Subject, reasons: dict[int, str], verb: str = "skipped") -> Iterator[str]:
-    grouped = collections.defaultdict(list)
-    for node, reason in sorted(reasons.items()):
-        grouped[subject.operator(node).name, reason].append(node)
-    return (f"{verb} {name} at {listed(nodes)}: {reason}" for (name, reason), nodes in grouped.items())
-
-
-def listed(nodes: Sequence[int]) -> str:
-    more = f" and {len(nodes) - _LISTED_NODES} more" if len(nodes) > _LISTED_NODES else ""
-    return f"node{'s' * (len(nodes) > 1)} {', '.join(map(str, nodes[:_LISTED_NODES]))}{more}"
+        yield from (f"  {line}" for line in by_reason(self.subject, "skipped", self.skipped))
 
 
 def uncomputed(trace: Trace) -> dict[int, str]:

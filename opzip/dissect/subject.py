@@ -16,7 +16,7 @@ from opzip.tensors import DTYPES
 
 LARGEST_FILE = 512 << 20
 MOST_ELEMENTS = 1 << 26  # in one tensor, which the reference holds several times over in float64
-_UNPACKERS = ("DEQUANTIZE", "DENSIFY")
+UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ class Subject:
         fed: dict[int, tuple[int, ...]] = {index: (index,) for index in graph.inputs}
         for node, operator in enumerate(graph.operators):
             sources = tuple(dict.fromkeys(source for index in operator.inputs for source in fed.get(index, ())))
-            is_unpacker = operator.name in _UNPACKERS and not operator.is_custom and len(operator.outputs) == 1
+            is_unpacker = operator.name in UNPACKERS and not operator.is_custom and len(operator.outputs) == 1
             if is_unpacker and not sources and operator.outputs[0] in read:
                 self.unpacked[operator.outputs[0]] = operator
                 continue

@@ -14,7 +14,7 @@ from opzip.archive.read import open_archive
 from opzip.archive.targets import Standard, Target, holds_to_exact_integers, targets_of
 from opzip.errors import UsageError
 from opzip.model.entries import entry_of
-from opzip.model.graph import Model
+from opzip.model.graph import Model, Operator, Subgraph
 from opzip.ops.table import find_record
 from opzip.run.results import Result
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
@@ -159,17 +159,16 @@ def _invoke_and_compare(runtime: Runtime, case: Case, targets: list[list[Target]
 
 
 def _working_type(model: Model, under_test: tuple[str, ...]) -> str:
-    for subgraph in model.subgraphs:
-        for operator in subgraph.operators:
-            if operator.name in under_test:
-                record = find_record(operator.name, operator.is_custom)
-                data = (
-                    () if operator.name == "QUANTIZE" else operator.inputs[record.data_operand if record else 0 :][:1]
-                )
-                for index in data + operator.outputs:
-                    if index >= 0 and subgraph.tensors[index].dtype in DTYPES:
-                        return subgraph.tensors[index].dtype
-    return next((model.main.tensors[index].dtype for index in model.main.outputs), "")
+    types = (working_type(graph, op) for graph in model.subgraphs for op in graph.operators if op.name in under_test)
+    return next(filter(None, types), "") or next((model.main.tensors[index].dtype for index in model.main.outputs), "")
+
+
+def working_type(graph: Subgraph, operator: Operator) -> str:
+    """That of its data, or else of its result. Empty if it has only handles."""
+    record = find_record(operator.name, operator.is_custom)
+    data = () if operator.name == "QUANTIZE" else operator.inputs[record.data_operand if record else 0 :][:1]
+    types = (graph.tensors[index].dtype for index in data + operator.outputs if index >= 0)
+    return next((dtype for dtype in types if dtype in DTYPES), "")
 
 
 def _encodable(text: str) -> str:
