@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import pointwise
-from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pairs import BYTES, INT8_MODES, MODES, QUANTIZED, Grid, zero_point_for
+from op_tests._support.common import CHANNELS, IMAGE, INT8_MODES, MODES, RANKS, Grid
+from op_tests._support.pairs import BYTES, QUANTIZED, zero_point_for
 from op_tests._support.pointwise import (
     FEW_SHAPES,
     ORDERED_SPECIALS,
@@ -19,9 +19,11 @@ from op_tests._support.pointwise import (
     quantized_set,
     rescaled,
 )
+from op_tests._support.windowing import TF_ACTIVATIONS
 
 # Near zero, through the tails, and past where exp(x) overflows.
 _SIGMOID_RANGES = [(-0.001, 0.001), (-20, 20), (-200, 200)]
+_SIGMOIDAL: Grid = {"ranges": _SIGMOID_RANGES, "modes": MODES, "quantized_ranges": [(-1.5, 7), (-20, 20)]}
 
 
 @z.register_make_test_function()
@@ -51,15 +53,8 @@ def make_relu6_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_relu1_tests(options: z.Options) -> None:
     """A minimum and a maximum that become one clamp to [-1, 1]."""
-    converted_set(
-        options,
-        "RELU_N1_TO_1",
-        lambda x: tf.minimum(tf.maximum(x, -1.0), 1.0),
-        (-2, 2),
-        specials=ORDERED_SPECIALS,
-        modes=INT8_MODES,
-        ties=True,
-    )
+    clamp = TF_ACTIVATIONS["RELU_N1_TO_1"]
+    converted_set(options, "RELU_N1_TO_1", clamp, (-2, 2), specials=ORDERED_SPECIALS, modes=INT8_MODES, ties=True)
 
 
 @z.register_make_test_function()
@@ -101,9 +96,7 @@ def _sigmoidal(options: z.Options, operator: str, outputs: dict[str, Any]) -> No
 @z.register_make_test_function()
 def make_sigmoid_tests(options: z.Options) -> None:
     """The logistic function."""
-    converted_set(
-        options, "LOGISTIC", tf.sigmoid, ranges=_SIGMOID_RANGES, modes=MODES, quantized_ranges=[(-1.5, 7), (-20, 20)]
-    )
+    converted_set(options, "LOGISTIC", tf.sigmoid, **_SIGMOIDAL)
 
 
 @z.register_make_test_function()
@@ -115,9 +108,7 @@ def make_logistic_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_tanh_tests(options: z.Options) -> None:
     """The hyperbolic tangent."""
-    converted_set(
-        options, "TANH", tf.tanh, ranges=_SIGMOID_RANGES, modes=MODES, quantized_ranges=[(-1.5, 7), (-20, 20)]
-    )
+    converted_set(options, "TANH", tf.tanh, **_SIGMOIDAL)
 
 
 @z.register_make_test_function()
@@ -177,15 +168,10 @@ def make_sigmoid_grad_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_gelu_tests(options: z.Options) -> None:
     """Both forms of GELU, which differ by up to 5e-4."""
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = input_tensor(p)
-        return [x], [tf.nn.gelu(x, approximate=p["approximate"])]
-
     # The last range is so narrow at the output that the forms are several 8-bit steps apart.
     grids = pointwise.pointwise_grids(specials=["nan"], modes=INT8_MODES, quantized_ranges=[(-1.5, 7), (-4, -2.5)])
     both = [{"approximate": [False, True], **grid} for grid in grids]
-    z.make_zip_of_tests(options, both, build_graph, expected_ops=["GELU"])
+    z.make_zip_of_tests(options, both, pointwise.applying(tf.nn.gelu, "approximate"), expected_ops=["GELU"])
 
 
 @z.register_make_test_function()
@@ -211,14 +197,9 @@ def make_gelu_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_leaky_relu_tests(options: z.Options) -> None:
     """Slopes below zero that are small, negative and over 1, where max(x, alpha * x) is wrong."""
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = input_tensor(p)
-        return [x], [tf.nn.leaky_relu(x, p["alpha"])]
-
     grids = [{"alpha": [0.2], **grid} for grid in pointwise.pointwise_grids(modes=MODES)]
     grids.append({"alpha": [0.01, 0.5, 0.99, 2.5, -0.3, -2.0], **z.quantized("float", *MODES), "shape": [[3, 17]]})
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["LEAKY_RELU"])
+    z.make_zip_of_tests(options, grids, pointwise.applying(tf.nn.leaky_relu, "alpha"), expected_ops=["LEAKY_RELU"])
 
 
 @z.register_make_test_function()
@@ -233,13 +214,12 @@ def make_leaky_relu_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_prelu_tests(options: z.Options) -> None:
     """Keras's form of PReLU, fused, with slopes of either sign that are shared along each choice of axes."""
-    image = [2, 3, 4, 5]
-    shared = [(image, alpha) for alpha in ([3, 4, 5], [1, 4, 5], [3, 1, 5], [1, 1, 5], [3, 4, 1], [1, 4, 1], [1, 1, 1])]
+    shared = [(IMAGE, alpha) for alpha in ([3, 4, 5], [1, 4, 5], [3, 1, 5], [1, 1, 5], [3, 4, 1], [1, 4, 1], [1, 1, 1])]
     shapes = [*shared, ([3, 17], [17]), ([2, 5, 3], [5, 3]), ([2, 5, 3], [1, 3])]
     grids = [
         {**z.quantized("float", *INT8_MODES), ("shape", "alpha_shape"): shapes},
         {("shape", "alpha_shape"): [([1, 3, 2, channels], [1, 1, channels]) for channels in CHANNELS]},
-        {"shape": [image], "alpha_shape": [[1, 1, 5]], "dynamic": [[0], [0, 1, 2]]},
+        {"shape": [IMAGE], "alpha_shape": [[1, 1, 5]], "dynamic": [[0], [0, 1, 2]]},
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:
@@ -252,9 +232,8 @@ def make_prelu_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_prelu_direct_tests(options: z.Options) -> None:
     """Slopes that are fed or constant, broadcast in each way, and quantized with their own zero point."""
-    image = [2, 3, 4, 5]
-    shapes = [(image, image), (image, [5]), (image, [3, 1, 1]), (image, [2, 1, 4, 1]), (image, []), ([37], [37])]
-    baseline: Grid = {"shape": [image], "alpha_shape": [[4, 5]], "const": [True]}
+    shapes = [(IMAGE, IMAGE), (IMAGE, [5]), (IMAGE, [3, 1, 1]), (IMAGE, [2, 1, 4, 1]), (IMAGE, []), ([37], [37])]
+    baseline: Grid = {"shape": [IMAGE], "alpha_shape": [[4, 5]], "const": [True]}
     grids = [
         {"dtype": ["float32", *QUANTIZED], ("shape", "alpha_shape"): shapes, "const": [False, True]},
         {"dtype": QUANTIZED, **baseline, "share": [0.3]},

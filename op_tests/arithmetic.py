@@ -10,19 +10,8 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support import binary, pairs
 from op_tests._support.binary import FLOAT, FUSED, KINDS, REACH, SPECIAL
-from op_tests._support.common import BROADCASTS, RANKS, SIGNED
-from op_tests._support.pairs import (
-    BYTES,
-    INT8_MODES,
-    MODES,
-    PAIRS,
-    QUANTIZED,
-    SHAPES,
-    Grid,
-    shuffled,
-    signed,
-    whole_range,
-)
+from op_tests._support.common import BROADCASTS, INT8_MODES, MODES, RANKS, SIGNED, Grid
+from op_tests._support.pairs import BYTES, PAIRS, QUANTIZED, SHAPES, shuffled, signed, whole_range
 
 # The scale and zero point of a, b and the result, as in int8. See `pairs.quantization` for the other types.
 SUM_SCALES = {

@@ -8,10 +8,11 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support import binary, pairs
 from op_tests._support.binary import KINDS, SPECIAL
-from op_tests._support.common import BROADCASTS, SIGNED, UNSIGNED
-from op_tests._support.pairs import BYTES, MODES, PAIRS, QUANTIZED, SHAPES, Grid, every_pair, signed, whole_range
+from op_tests._support.common import BROADCASTS, MODES, NUMBERS, SIGNED, UNSIGNED, Grid
+from op_tests._support.pairs import BYTES, PAIRS, QUANTIZED, SHAPES, every_pair, signed, whole_range
 
 BITS = [tf.int32, tf.int8, tf.int16, *UNSIGNED]
+_BIT_GRIDS = [*binary.usual_grids(BITS), {"dtype": BITS, "values": ["special"]}]
 
 
 def _floored_fractions(p: z.Parameters) -> list[z.Array]:
@@ -24,13 +25,8 @@ def _floored_fractions(p: z.Parameters) -> list[z.Array]:
 
 
 def _make_floored(options: z.Options, operator: str, function: Callable[..., tf.Tensor], types: list[tf.DType]) -> None:
-    binary.converted_set(
-        options,
-        operator,
-        function,
-        [*binary.usual_grids(types), {"dtype": types, "values": ["signs"]}],
-        _floored_fractions,
-    )
+    grids = [*binary.usual_grids(types), {"dtype": types, "values": ["signs"]}]
+    binary.converted_set(options, operator, function, grids, _floored_fractions)
 
 
 @z.register_make_test_function()
@@ -72,8 +68,7 @@ def _rivals(p: z.Parameters) -> list[z.Array]:
 
 
 def _make_extreme(options: z.Options, operator: str, function: Callable[..., tf.Tensor]) -> None:
-    types = [tf.float32, tf.int32, tf.int64]
-    grids = [*binary.usual_grids(types, MODES), {"dtype": types, "values": ["special"]}]
+    grids = [*binary.usual_grids(NUMBERS, MODES), {"dtype": NUMBERS, "values": ["special"]}]
     binary.converted_set(options, operator, function, grids, _rivals)
 
 
@@ -102,11 +97,9 @@ def _make_extreme_direct(options: z.Options, operator: str) -> None:
         middle = 131 if p["dtype"] == "uint8" else 3
         return [whole_range(p["dtype"], p[shape]) if p[shape] else np.array(middle) for shape in SHAPES]
 
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        shared = pairs.quantization(p["dtype"], 0.05, p["zero_point"]) if "zero_point" in p else {}
-        return binary.direct_model(p, operator, draw, [shared] * 3)
-
-    z.make_zip_of_models(options, grids, build_model)
+    z.make_zip_of_models(
+        options, grids, lambda p: binary.direct_model(p, operator, draw, [pairs.shared_quantization(p)] * 3)
+    )
 
 
 @z.register_make_test_function()
@@ -150,8 +143,7 @@ def make_atan2_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_bitwise_xor_tests(options: z.Options) -> None:
     """Exclusive or over every bit of each type."""
-    grids = [*binary.usual_grids(BITS), {"dtype": BITS, "values": ["special"]}]
-    binary.converted_set(options, "BITWISE_XOR", tf.bitwise.bitwise_xor, grids, binary.any_values)
+    binary.converted_set(options, "BITWISE_XOR", tf.bitwise.bitwise_xor, _BIT_GRIDS, binary.any_values)
 
 
 @z.register_make_test_function()
@@ -164,10 +156,4 @@ def make_right_shift_tests(options: z.Options) -> None:
             return every_pair(z.special_values(dtype), np.arange(width))
         return [whole_range(dtype, p["shape_a"]), z.random_values(dtype, p["shape_b"], 1, width // 2)]
 
-    binary.converted_set(
-        options,
-        "RIGHT_SHIFT",
-        tf.bitwise.right_shift,
-        [*binary.usual_grids(BITS), {"dtype": BITS, "values": ["special"]}],
-        draw,
-    )
+    binary.converted_set(options, "RIGHT_SHIFT", tf.bitwise.right_shift, _BIT_GRIDS, draw)

@@ -8,28 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support import pairs
-from op_tests._support.common import BROADCASTS, RANKS, SIGNED
-from op_tests._support.pairs import (
-    BYTES,
-    FEW_PAIRS,
-    INT8_MODES,
-    MODES,
-    PAIRS,
-    QUANTIZED,
-    SHAPES,
-    Grid,
-    every_pair,
-    shuffled,
-    whole_range,
-)
-
-ORDERED = [tf.float32, tf.int32, tf.int64]
+from op_tests._support import binary, pairs
+from op_tests._support.common import BROADCASTS, INT8_MODES, MODES, NUMBERS, RANKS, SIGNED, Grid
+from op_tests._support.pairs import BYTES, FEW_PAIRS, PAIRS, QUANTIZED, SHAPES, every_pair, shuffled
 
 
 def _make(
     options: z.Options,
-    operators: Sequence[str],
+    operators: str,
     function: Callable[..., tf.Tensor],
     types: Sequence[tf.DType],
     modes: Sequence[str] = (),
@@ -52,69 +38,65 @@ def _make(
         if p.get("fully_quantize"):  # far enough apart to stay distinct in 8 bits
             return [shuffled([0.5, -3, 4, 0.625, 0.375], p[shape]) for shape in SHAPES]
         pool = pairs.close_values(p["dtype"])
-        if p["dtype"].is_bool and operators[0] == "LOGICAL_OR":
+        if p["dtype"].is_bool and operators == "LOGICAL_OR":
             pool = pool[::-1]  # a lone True would decide every result
         return [shuffled(pool, p[shape]) for shape in SHAPES]
 
-    def build_graph(p: z.Parameters) -> z.Graph:
-        operands = pairs.operand_pair(p, draw)
-        return operands, [function(*operands)]
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=operators)
+    binary.converted_set(options, operators, function, grids, draw)
 
 
 @z.register_make_test_function()
 def make_equal_tests(options: z.Options) -> None:
     """Equality of values that differ in their last bit or byte."""
-    _make(options, ["EQUAL"], tf.equal, [*ORDERED, tf.int16, tf.bool, tf.string], INT8_MODES)
+    _make(options, "EQUAL", tf.equal, [*NUMBERS, tf.int16, tf.bool, tf.string], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_not_equal_tests(options: z.Options) -> None:
     """Inequality of values that differ in their last bit or byte. NaN differs from itself."""
-    _make(options, ["NOT_EQUAL"], tf.not_equal, [*ORDERED, tf.bool, tf.string], INT8_MODES)
+    _make(options, "NOT_EQUAL", tf.not_equal, [*NUMBERS, tf.bool, tf.string], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_greater_tests(options: z.Options) -> None:
     """a > b, on neighbouring and equal values."""
-    _make(options, ["GREATER"], tf.greater, ORDERED, INT8_MODES)
+    _make(options, "GREATER", tf.greater, NUMBERS, INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_greater_equal_tests(options: z.Options) -> None:
     """a >= b, which for NaN is not the opposite of a < b."""
-    _make(options, ["GREATER_EQUAL"], tf.greater_equal, [*ORDERED, tf.int16], INT8_MODES)
+    _make(options, "GREATER_EQUAL", tf.greater_equal, [*NUMBERS, tf.int16], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_less_tests(options: z.Options) -> None:
     """a < b, on neighbouring and equal values."""
-    _make(options, ["LESS"], tf.less, [*ORDERED, tf.int16], INT8_MODES)
+    _make(options, "LESS", tf.less, [*NUMBERS, tf.int16], INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_less_equal_tests(options: z.Options) -> None:
     """a <= b, which for NaN is not the opposite of a > b."""
-    _make(options, ["LESS_EQUAL"], tf.less_equal, ORDERED, INT8_MODES)
+    _make(options, "LESS_EQUAL", tf.less_equal, NUMBERS, INT8_MODES)
 
 
 @z.register_make_test_function()
 def make_logical_and_tests(options: z.Options) -> None:
     """Conjunction, with broadcasting."""
-    _make(options, ["LOGICAL_AND"], tf.logical_and, [tf.bool])
+    _make(options, "LOGICAL_AND", tf.logical_and, [tf.bool])
 
 
 @z.register_make_test_function()
 def make_logical_or_tests(options: z.Options) -> None:
     """Disjunction, with broadcasting."""
-    _make(options, ["LOGICAL_OR"], tf.logical_or, [tf.bool])
+    _make(options, "LOGICAL_OR", tf.logical_or, [tf.bool])
 
 
 @z.register_make_test_function()
 def make_logical_xor_tests(options: z.Options) -> None:
     """Exclusive or, which is written with the other three logical operators."""
-    _make(options, ["LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"], tf.math.logical_xor, [tf.bool])
+    _make(options, "LOGICAL_AND LOGICAL_OR LOGICAL_NOT", tf.math.logical_xor, [tf.bool])
 
 
 CHOICE = ("shape_condition", *SHAPES)
@@ -297,12 +279,10 @@ def _make_select_direct(options: z.Options, operator: str, uneven: list[tuple[li
     grids: list[Grid] = [{"dtype": types, **shapes}, {"dtype": QUANTIZED, "zero_point": [-9], **shapes}]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        dtype = p["dtype"]
-        shared = pairs.quantization(dtype, 0.05, p["zero_point"]) if "zero_point" in p else {}
+        shared = pairs.shared_quantization(p)
         condition = z.drawn_operand("condition", "bool", lambda: shuffled([False, True], p["shape_condition"]))
-        operands = pairs.direct_pair(p, lambda p: [whole_range(dtype, p[shape]) for shape in SHAPES], [shared] * 2)
-
-        return z.single_operator(operator, [condition, *operands], [z.result("y", dtype, **shared)])
+        operands = pairs.direct_pair(p, binary.any_values, [shared] * 2)
+        return z.single_operator(operator, [condition, *operands], [z.result("y", p["dtype"], **shared)])
 
     z.make_zip_of_models(options, grids, build_model)
 

@@ -6,11 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import RANKS
+from op_tests._support.common import NUMBERS, RANKS
 from op_tests._support.state import QUANTIZED, countdown, data_operand, data_result, in_turn
 
-_NUMBERS = [tf.float32, tf.int32, tf.int64]
-_MOVABLE = [*_NUMBERS, tf.float16, tf.float64, tf.int8, tf.int16, tf.uint8, tf.uint32, tf.bool, tf.string, tf.complex64]
+_MOVABLE = [*NUMBERS, tf.float16, tf.float64, tf.int8, tf.int16, tf.uint8, tf.uint32, tf.bool, tf.string, tf.complex64]
 
 
 def _repeat(count: Any, step: Any, *start: tf.Tensor, invariants: Any = None) -> list[tf.Tensor]:
@@ -96,7 +95,7 @@ def make_while_tests(options: z.Options) -> None:
     """Loops of no, one and many rounds, whose values swap, alias, grow, shrink, branch and nest."""
     rounds = {"shape": [[3, 4]], "count": [0, 1, 5]}
     grids = [
-        {"loop": [fibonacci, capture, duplicate, nested, branching], "dtype": _NUMBERS, **rounds},
+        {"loop": [fibonacci, capture, duplicate, nested, branching], "dtype": NUMBERS, **rounds},
         {"loop": [shift], "dtype": _MOVABLE, **rounds, "count": [1]},
         {"loop": [swap], "dtype": [tf.float32, tf.int32], "shape": [[3]], "count": [0, 1, 2]},
         {"loop": [retile], "dtype": [tf.string], **rounds},
@@ -161,7 +160,7 @@ def make_cond_tests(options: z.Options) -> None:
     """Both branches, for each type, with results that are computed, passed through, constant or of another shape."""
     both = {"pred": [False, True], "shape": [[3, 4]]}
     grids = [
-        {"branches": [arithmetic, inner, guard], "dtype": _NUMBERS, **both},
+        {"branches": [arithmetic, inner, guard], "dtype": NUMBERS, **both},
         {"branches": [choose], "dtype": _MOVABLE, **both},
         {"branches": [reshape, constants], "dtype": [tf.float32, tf.int32, tf.string], **both},
         {"branches": [arithmetic], "dtype": [tf.float32], **both, "shape": [[], [37], RANKS[5], [0, 3]]},
@@ -234,7 +233,7 @@ def make_control_dep_tests(options: z.Options) -> None:
 def make_constant_tests(options: z.Options) -> None:
     """A constant as an operand, as an output too, and as the only output; and an input that nothing reads."""
     grids = [
-        {"dtype": _NUMBERS, "shape": [[], [2, 3, 4, 5]], "role": ["operand", "both"], "unread_input": [False, True]},
+        {"dtype": NUMBERS, "shape": [[], [2, 3, 4, 5]], "role": ["operand", "both"], "unread_input": [False, True]},
         {"dtype": _MOVABLE, "shape": [[2, 5]], "role": ["output"], "unread_input": [False]},
     ]
 
@@ -258,4 +257,4 @@ def make_placeholder_with_default_tests(options: z.Options) -> None:
         default = x[::-1] if p["computed"] else tf.constant([[1, 5, 3], [3, 2, 1]], p["dtype"])
         return [x], [tf.equal(x, tf.compat.v1.placeholder_with_default(default, [2, 3]))]
 
-    z.make_zip_of_tests(options, [{"dtype": _NUMBERS, "computed": [False, True]}], build_graph, expected_ops=["EQUAL"])
+    z.make_zip_of_tests(options, [{"dtype": NUMBERS, "computed": [False, True]}], build_graph, expected_ops=["EQUAL"])

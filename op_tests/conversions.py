@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import pointwise
-from op_tests._support.common import SIGNED, UNSIGNED
-from op_tests._support.pairs import BYTES, QUANTIZED, Grid, zero_point_for
+from op_tests._support.common import SIGNED, UNSIGNED, Grid
+from op_tests._support.pairs import BYTES, QUANTIZED, zero_point_for
 from op_tests._support.pointwise import RESIZED
 
 CAST_TYPES = [tf.bool, *SIGNED, *UNSIGNED, tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.complex64]
@@ -228,12 +228,7 @@ def make_dequantize_direct_tests(options: z.Options) -> None:
         nodes = [z.Node("DEQUANTIZE", [x], [weights]), z.Node("MUL", [factor, weights], [y], z.builtin_options())]
         return z.DirectModel([x, factor], [y], nodes, invocations=2)
 
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        tolerance=lambda p: z.EXACT if p["dtype"] == "float16" and not p.get("const") else None,
-    )
+    z.make_zip_of_models(options, grids, build_model)
 
 
 @z.register_make_test_function()

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
+from op_tests._support.common import INT8_MODES, Grid
 
 _INDEX_TYPES = "int32 int64 int16"
 _GATHERS = m.Geometry(
@@ -109,7 +110,7 @@ def _no_indices(p: z.Parameters) -> str | None:
     return "no index names a place" if 0 in p["indices_shape"] else None
 
 
-def _each_index_type(types: str) -> m.Grid:
+def _each_index_type(types: str) -> Grid:
     """Gathering kernels are instantiated for each pair of a data type and an index type."""
     return {"dtype": types.split(), "index_dtype": ["int64", "int16"], "const": [False]}
 
@@ -123,7 +124,7 @@ def _gather_graph(p: z.Parameters) -> z.Graph:
 def make_gather_tests(options: z.Options) -> None:
     """GATHER along each axis, with batch dimensions, and with indices of ranks 0 to 3."""
     grids = m.graph_grids(_GATHERS, f"{m.BYTES} int16 bool", _INDEX_TYPES)
-    strings: m.Grid = {"dtype": [tf.string], "index_dtype": _INDEX_TYPES.split(), "const": [False]}
+    strings: Grid = {"dtype": [tf.string], "index_dtype": _INDEX_TYPES.split(), "const": [False]}
     grids.append(strings | _VECTOR_GATHERS.axis())  # LiteRT gathers strings only from a vector
     z.make_zip_of_tests(options, grids, _gather_graph, expected_ops=["GATHER"])
 
@@ -137,7 +138,7 @@ def make_gather_with_constant_tests(options: z.Options) -> None:
         x = z.random_tensor("other", p["dtype"], rows.shape.as_list())
         return [x], [x + rows]
 
-    table: m.Grid = {"dtype": [tf.float32], "const_table": [True], "index_dtype": ["int32"]} | _GATHERS.axis()
+    table: Grid = {"dtype": [tf.float32], "const_table": [True], "index_dtype": ["int32"]} | _GATHERS.axis()
     fed = table | {"const": [False], "index_dtype": ["int32", "int64"]}
     embedding = fed | _GATHERS.axis(([64, 17], [2, 5], 0, 0)) | z.quantized("float", "dynamic")
     grids = [fed | {"dtype": [tf.int32]}, fed | z.quantized("float", "int8", "int8_io"), embedding]
@@ -149,13 +150,9 @@ def make_gather_with_constant_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_gather_direct_tests(options: z.Options) -> None:
     """GATHER in every type of data and of indices."""
-
-    def build(p: z.Parameters) -> z.DirectModel:
-        inputs = [m.data_operand(p), m.index_operand(p, "indices", _gather_indices(p))]
-        return m.moved(p, "GATHER", inputs, axis=p["axis"], batchDims=p["batch_dims"])
-
+    build = m.model("GATHER", _gather_indices, axis="axis", batchDims="batch_dims")
     grids = m.model_grids(_GATHERS, f"{m.BYTES} bool float16 bfloat16 int4", _INDEX_TYPES)
-    strings: m.Grid = {"dtype": ["string"], "values": [z.OMITTED, "special"], "index_dtype": ["int32"], "const": [True]}
+    strings: Grid = {"dtype": ["string"], "values": [z.OMITTED, "special"], "index_dtype": ["int32"], "const": [True]}
     grids += [
         _each_index_type("float16 bfloat16 int4") | _GATHERS.axis(_GATHERS.baseline[0]),
         strings | _VECTOR_GATHERS.axis(*_VECTOR_GATHERS.baseline, *_VECTOR_GATHERS.rows),
@@ -166,12 +163,8 @@ def make_gather_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_gather_nd_tests(options: z.Options) -> None:
     """GATHER_ND of elements and of slices."""
-
-    def build(p: z.Parameters) -> z.Graph:
-        x, indices = m.data(p), m.index(p, "indices", _nd_indices(p))
-        return [x, indices], [tf.raw_ops.GatherNd(params=x, indices=indices)]
-
-    grids = m.graph_grids(_ND_GATHERS, f"{m.BYTES} int16 bool string", _INDEX_TYPES, m.ONLY_INT8)
+    build = m.graph(lambda x, indices: tf.raw_ops.GatherNd(params=x, indices=indices), _nd_indices)
+    grids = m.graph_grids(_ND_GATHERS, f"{m.BYTES} int16 bool string", _INDEX_TYPES, INT8_MODES)
     grids.append(grids[0] | _PLACES.axis() | {"repeats": [True]})
     z.make_zip_of_tests(options, grids, build, expected_ops=["GATHER_ND"])
 
@@ -179,10 +172,7 @@ def make_gather_nd_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_gather_nd_direct_tests(options: z.Options) -> None:
     """GATHER_ND in every type of data and of indices."""
-
-    def build(p: z.Parameters) -> z.DirectModel:
-        return m.moved(p, "GATHER_ND", [m.data_operand(p), m.index_operand(p, "indices", _nd_indices(p))])
-
+    build = m.model("GATHER_ND", _nd_indices)
     grids = m.model_grids(_ND_GATHERS, f"{m.BYTES} bool string float16 bfloat16", _INDEX_TYPES)
     grids.append(_each_index_type("float16 bfloat16") | _PLACES.axis(_PLACES.baseline[0]))
     z.make_zip_of_models(options, grids, build)
@@ -295,13 +285,7 @@ def make_one_hot_tests(options: z.Options) -> None:
     grids = m.graph_grids(_ONE_HOTS, f"{m.BYTES} bool", "int32 int64", modes=())
     grids.append(grids[0] | _ONE_HOTS.axis() | {"on_off": [[1, 0]]})
     z.make_zip_of_tests(options, grids, build, expected_ops=["ONE_HOT"])
-    wide: m.Grid = {"index_dtype": ["int64"], "const": [True], "outside": [2**32 + 1]}
+    wide: Grid = {"index_dtype": ["int64"], "const": [True], "outside": [2**32 + 1]}
     wide = grids[-1] | _ONE_HOTS.axis(([6], 4, -1)) | wide
     wrong = "it cuts an int64 index to 32 bits"
-    z.make_zip_of_tests(
-        options,
-        [wide],
-        build,
-        expected_ops=["ONE_HOT"],
-        litert_wrong=wrong,
-    )
+    z.make_zip_of_tests(options, [wide], build, expected_ops=["ONE_HOT"], litert_wrong=wrong)

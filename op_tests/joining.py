@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
+from op_tests._support.common import INT8_MODES, Grid
 
 # `shape` is that of the whole, and `sizes` are the sides of its parts along `axis`.
 _PARTS = m.Geometry(
@@ -94,7 +95,7 @@ def _part_operands(p: z.Parameters, shapes: list[list[int]]) -> list[z.Operand]:
     return [m.data_operand(p, shape, f"x{number}") for number, shape in enumerate(shapes)]
 
 
-def _with_constant_parts(geometry: m.Geometry) -> m.Grid:
+def _with_constant_parts(geometry: m.Geometry) -> Grid:
     return {"dtype": [tf.float32], "const_part": [0, 1]} | geometry.axis() | z.quantized("float", "int8_io")
 
 
@@ -131,7 +132,7 @@ def make_concatenation_direct_tests(options: z.Options) -> None:
         ([0.025, 0.1, 0.05], [128, 128, 128]),
         ([0.013, 0.07, 0.04], [9, 200, 77]),
     ]
-    rescaling: m.Grid = {"dtype": ["uint8"], "zero_point": [0, 128, 255], ("scales", "zero_points"): rescalings}
+    rescaling: Grid = {"dtype": ["uint8"], "zero_point": [0, 128, 255], ("scales", "zero_points"): rescalings}
     z.make_zip_of_models(options, [rescaling | _PARTS.axis(_PARTS.baseline[0])], build_rescaling)
 
 
@@ -219,7 +220,7 @@ def make_split_v_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_tile_tests(options: z.Options) -> None:
     """TILE along one axis and several, with multiples of 0 and 1."""
-    grids = m.graph_grids(_TILES, f"{m.PLAIN} uint8 bool string", "int32 int64", m.ONLY_INT8)
+    grids = m.graph_grids(_TILES, f"{m.PLAIN} uint8 bool string", "int32 int64", INT8_MODES)
     z.make_zip_of_tests(options, grids, m.graph(tf.tile, "multiples"), expected_ops=["TILE"])
 
 

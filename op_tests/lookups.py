@@ -74,15 +74,13 @@ def make_embedding_lookup_direct_tests(options: z.Options) -> None:
             ids = z.given_operand("ids", "int32", np.arange(p["count"]) % 7)
         return z.single_operator("EMBEDDING_LOOKUP", [ids, table], [rows])
 
-    z.make_zip_of_models(
-        options,
-        grids,
-        build,
-        tolerance=lambda p: None if "output" in p else z.EXACT,
-        litert_wrong=lambda p: (
-            "it starts each int4 row on a byte" if (p["dtype"], p["shape"]) == ("int4", [7, 33]) else None
-        ),
-    )
+    def litert_wrong(p: z.Parameters) -> str | None:
+        return "it starts each int4 row on a byte" if (p["dtype"], p["shape"]) == ("int4", [7, 33]) else None
+
+    def tolerance(p: z.Parameters) -> z.Tolerance | None:
+        return None if "output" in p else z.EXACT  # even where a kernel that computes may be a step off
+
+    z.make_zip_of_models(options, grids, build, tolerance=tolerance, litert_wrong=litert_wrong)
 
 
 @z.register_make_test_function()

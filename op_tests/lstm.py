@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.common import ACTIVATIONS
+from op_tests._support.common import ACTIVATIONS, Grid
 from op_tests._support.recurrent import (
     AUXILIARY,
     FIRST_FRAME,
@@ -15,7 +15,6 @@ from op_tests._support.recurrent import (
     LAYOUTS,
     OLD_HYBRID,
     SIZES,
-    Grid,
     Layer,
     bias,
     scale_of,

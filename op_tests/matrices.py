@@ -7,6 +7,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
+from op_tests._support import movers as m
 from op_tests._support.common import SIGNED
 from op_tests._support.sparsity import dense_level, sparse_level
 
@@ -24,12 +25,6 @@ def _operand(name: str, p: z.Parameters, shape: list[int], **how: Any) -> tf.Ten
         return z.given_tensor(name, dtype, np.resize(np.random.permutation(z.special_values(dtype)), shape), **how)
     limits = (dtype.min, dtype.max) if dtype.is_integer else ()
     return z.random_tensor(name, dtype, shape, *limits, dynamic=p.get("dynamic", False), **how)
-
-
-def _quantized(operator: str, p: z.Parameters, **shapes: list[int]) -> z.DirectModel:
-    same = {"scale": 0.05, "zero_point": p["zero_point"]}
-    inputs = [z.random_operand(name, p["dtype"], shape, **same) for name, shape in shapes.items()]
-    return z.single_operator(operator, inputs, [z.result("y", p["dtype"], **same)])
 
 
 @z.register_make_test_function()
@@ -53,12 +48,11 @@ def make_matrix_diag_tests(options: z.Options) -> None:
 def make_matrix_diag_direct_tests(options: z.Options) -> None:
     """Quantized diagonals, around which the zeros are the zero point."""
 
-    def wrong(p: z.Parameters) -> str | None:
-        return "it fills with 0 and not with the zero point" if p["zero_point"] else None
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(p, "MATRIX_DIAG", [m.data_operand(p, [2, 5], "diagonal")])
 
-    z.make_zip_of_models(
-        options, _QUANTIZED, lambda p: _quantized("MATRIX_DIAG", p, diagonal=[2, 5]), litert_wrong=wrong
-    )
+    wrong = "it fills with 0 and not with the zero point"
+    z.make_zip_of_models(options, _QUANTIZED, build, litert_wrong=lambda p: p["zero_point"] and wrong)
 
 
 @z.register_make_test_function()
@@ -84,9 +78,13 @@ def make_matrix_set_diag_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_matrix_set_diag_direct_tests(options: z.Options) -> None:
     """Quantized matrices and diagonals that share a scale and a zero point."""
-    z.make_zip_of_models(
-        options, _QUANTIZED, lambda p: _quantized("MATRIX_SET_DIAG", p, matrices=[2, 5, 4], diagonal=[2, 4])
-    )
+
+    def build(p: z.Parameters) -> z.DirectModel:
+        return m.moved(
+            p, "MATRIX_SET_DIAG", [m.data_operand(p, [2, 5, 4], "matrices"), m.data_operand(p, [2, 4], "diagonal")]
+        )
+
+    z.make_zip_of_models(options, _QUANTIZED, build)
 
 
 @z.register_make_test_function()

@@ -1,14 +1,14 @@
 """L2, local response and batch normalization."""
 
+from functools import partial
+
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pairs import INT8_MODES, MODES, Grid, zero_point_for
-from op_tests._support.pointwise import RESIZED, input_tensor
-
-_IMAGE = [2, 3, 4, 5]
+from op_tests._support.common import CHANNELS, IMAGE, INT8_MODES, MODES, RANKS, Grid
+from op_tests._support.pairs import zero_point_for
+from op_tests._support.pointwise import RESIZED, applying, input_tensor
 
 
 @z.register_make_test_function()
@@ -20,19 +20,15 @@ def make_l2norm_tests(options: z.Options) -> None:
         {**last, **RESIZED},
         {**last, "shape": [[4, 9]], "range": [(-0.001, 0.001), (-1e15, 1e15)]},
         {**last, **z.quantized(*INT8_MODES), "shape": [*RANKS[1:5], [9, 2], [2, 300]], "range": [(-4, 4), (-1, 7)]},
-        {("shape", "axis"): [([3, 7], 0), ([3, 7], 1), ([2, 5, 3], -2), (_IMAGE, 1), (_IMAGE, 3), (_IMAGE, [1, 2])]},
+        {("shape", "axis"): [([3, 7], 0), ([3, 7], 1), ([2, 5, 3], -2), (IMAGE, 1), (IMAGE, 3), (IMAGE, [1, 2])]},
         # So large that it replaces about half of the sums.
         {"shape": [[6, 9]], "axis": [0], "epsilon": [30.0]},
     ]
 
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = input_tensor(p)
-        return [x], [tf.math.l2_normalize(x, p["axis"], p.get("epsilon", 1e-12))]
-
     def expected_ops(p: z.Parameters) -> list[str]:
         return ["L2_NORMALIZATION"] if p["axis"] in (-1, len(p["shape"]) - 1) else ["SUM", "RSQRT", "MUL"]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops)
+    z.make_zip_of_tests(options, grids, applying(tf.math.l2_normalize, "axis", "epsilon"), expected_ops=expected_ops)
 
 
 @z.register_make_test_function()
@@ -87,12 +83,9 @@ def make_local_response_norm_tests(options: z.Options) -> None:
         {**image, "depth_radius": [1, 3], "bias": [1.0, 2.5], "alpha": [1e-4, 0.3], "beta": [0.5, 0.75, 1.0, 1.7]},
         {**image, ("bias", "alpha", "beta"): [(0.0, 1.0, 0.5), (2.0, -0.005, 0.75), (1.0, 0.3, -0.5), (2.0, 0.0, 0.5)]},
     ]
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = input_tensor(p)
-        given = {name: p[name] for name in ("depth_radius", "bias", "alpha", "beta") if name in p}
-        return [x], [tf.nn.local_response_normalization(x, **{"alpha": 0.1, **given})]
-
+    build_graph = applying(
+        partial(tf.nn.local_response_normalization, alpha=0.1), "depth_radius", "bias", "alpha", "beta"
+    )
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["LOCAL_RESPONSE_NORMALIZATION"])
 
 
@@ -120,9 +113,9 @@ def _statistics(channels: int, const: bool = True) -> list[tf.Tensor]:
 def make_fused_batch_norm_tests(options: z.Options) -> None:
     """Folded to a product and a sum for inference, and with the batch's own statistics for training."""
     grids = [
-        {"is_training": [False, True], "shape": [_IMAGE, [1, 7, 3, 1], [3, 2, 2, 17]], "epsilon": [0.001, 0.3]},
-        {"is_training": [False], "shape": [_IMAGE], "epsilon": [0.001, 0.3], "const": [False]},
-        {"is_training": [False], **z.quantized(*MODES), "shape": [_IMAGE, [3, 2, 2, 17]], "epsilon": [0.001]},
+        {"is_training": [False, True], "shape": [IMAGE, [1, 7, 3, 1], [3, 2, 2, 17]], "epsilon": [0.001, 0.3]},
+        {"is_training": [False], "shape": [IMAGE], "epsilon": [0.001, 0.3], "const": [False]},
+        {"is_training": [False], **z.quantized(*MODES), "shape": [IMAGE, [3, 2, 2, 17]], "epsilon": [0.001]},
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:
@@ -142,8 +135,8 @@ def make_global_batch_norm_tests(options: z.Options) -> None:
     """Batch normalization with given statistics, which are folded when they are constant."""
     scaled = {"scale_after": [False, True]}
     grids = [
-        {**scaled, "shape": [_IMAGE, [3, 17], [2, 5, 3]], "epsilon": [0.001, 0.3], "const": [True, False]},
-        {**scaled, **z.quantized(*MODES), "shape": [_IMAGE], "epsilon": [0.001], "const": [True]},
+        {**scaled, "shape": [IMAGE, [3, 17], [2, 5, 3]], "epsilon": [0.001, 0.3], "const": [True, False]},
+        {**scaled, **z.quantized(*MODES), "shape": [IMAGE], "epsilon": [0.001], "const": [True]},
     ]
 
     def build_graph(p: z.Parameters) -> z.Graph:

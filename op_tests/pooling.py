@@ -1,14 +1,15 @@
 """Average, max and L2 pools, and the pools that the converter writes as custom ops."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import ACTIVATIONS, CHANNELS
+from op_tests._support.common import ACTIVATIONS, CHANNELS, SCALED_TYPES
 from op_tests._support.windowing import (
     ALL_STATIC,
     AT_BASELINE,
@@ -29,6 +30,7 @@ from op_tests._support.windowing import (
     with_special,
 )
 
+_CUSTOM = z.ExtraConvertOptions(allow_custom_ops=True)
 # Padding that is taken for zeros wins every maximum of these.
 NEGATIVE: dict[Any, Any] = {"values": ["negative"], "padding": ["SAME"]}
 GRIDS_3D = [
@@ -68,7 +70,7 @@ def _make_pool(options: z.Options, function: Callable[..., tf.Tensor], operator:
         EMPTY_BATCH,
         RESIZED | z.quantized("float", "int8"),
     ]
-    z.make_zip_of_tests(options, grids, lambda p: _pooled(function, p), expected_ops=[operator])
+    z.make_zip_of_tests(options, grids, partial(_pooled, function), expected_ops=[operator])
 
 
 @z.register_make_test_function()
@@ -86,44 +88,23 @@ def make_max_pool_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_l2_pool_tests(options: z.Options) -> None:
     """The root of a pooled square, which the converter leaves in three steps. l2_pool_2d_direct has the operator."""
-
-    def build_graph(p: z.Parameters) -> z.Graph:
-        x = _input(p)
-        return [x], [tf.sqrt(tf.nn.avg_pool2d(tf.square(x), p["window"], p["strides"], p["padding"]))]
-
+    build_graph = partial(_pooled, lambda x, *window: tf.sqrt(tf.nn.avg_pool2d(tf.square(x), *window)))
     grids = [*geometries(), over_channels(CHANNELS, [2, 3])]
     z.make_zip_of_tests(options, grids, build_graph, expected_ops=["SQUARE", "AVERAGE_POOL_2D", "SQRT"])
-
-
-def _make_custom(options: z.Options, name: str, grids: list[Any], build_graph: Any, **claims: Any) -> None:
-    def check_options(p: z.Parameters, _: Any, stated: Mapping[str, Any]) -> None:
-        """The operator's record goes by the options in the model, which must be those that were asked for."""
-        wanted = {"ksize": [1, *p["window"], 1], "strides": [1, *p["strides"], 1], "padding": p["padding"]}
-        wanted |= (
-            {"data_format": "NDHWC"} if "3D" in name else {"include_batch_in_index": p.get("batch_in_index", False)}
-        )
-        if wrong := {key: stated.get(key) for key in wanted if stated.get(key) != wanted[key]}:
-            raise ValueError(f"The custom options hold {wrong}, where {wanted} was asked for.")
-
-    claims |= {"extra_convert_options": z.ExtraConvertOptions(allow_custom_ops=True), "expected_ops": [name]}
-    z.make_zip_of_tests(options, grids, build_graph, definition=check_options, **claims)
 
 
 @z.register_make_test_function()
 def make_avg_pool3d_tests(options: z.Options) -> None:
     """The custom op AvgPool3D, checked against the options that the model holds."""
-
-    def tolerance(p: z.Parameters) -> z.Tolerance:
-        # As for AVERAGE_POOL_2D: a random walk of roundings, at the size of terms that reach 9.
-        return z.Tolerance(ulps=2, absolute=4 * 9 * math.sqrt(math.prod(p["window"])) * 2**-23)
-
-    _make_custom(options, "AvgPool3D", GRIDS_3D, lambda p: _pooled(tf.nn.avg_pool3d, p), tolerance=tolerance)
+    build_graph = partial(_pooled, tf.nn.avg_pool3d)
+    z.make_zip_of_tests(options, GRIDS_3D, build_graph, extra_convert_options=_CUSTOM, expected_ops=["AvgPool3D"])
 
 
 @z.register_make_test_function()
 def make_max_pool3d_tests(options: z.Options) -> None:
     """The custom op MaxPool3D, checked against the options that the model holds."""
-    _make_custom(options, "MaxPool3D", GRIDS_3D, lambda p: _pooled(tf.nn.max_pool3d, p), tolerance=z.EXACT)
+    build_graph = partial(_pooled, tf.nn.max_pool3d)
+    z.make_zip_of_tests(options, GRIDS_3D, build_graph, extra_convert_options=_CUSTOM, expected_ops=["MaxPool3D"])
 
 
 @z.register_make_test_function()
@@ -143,20 +124,19 @@ def make_max_pool_with_argmax_tests(options: z.Options) -> None:
         how = {"output_dtype": p.get("index_dtype", tf.int32), "include_batch_in_index": p.get("batch_in_index", False)}
         return [x], list(tf.nn.max_pool_with_argmax(x, p["window"], p["strides"], p["padding"], **how))
 
-    _make_custom(options, "MaxPoolWithArgmax", grids, build_graph, tolerance=z.EXACT)
+    z.make_zip_of_tests(options, grids, build_graph, extra_convert_options=_CUSTOM, expected_ops=["MaxPoolWithArgmax"])
 
 
 TYPE = ("dtype", "zero_point")
-INTEGERS = [("int8", -7), ("uint8", 131), ("int16", 0)]
 IN_FLOAT = {"dtype": ["float32"]}
 DIRECT_GRIDS: list[dict[Any, Any]] = [
     *geometries(dtype=["uint8"], zero_point=[131]),
-    {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[6], GEOMETRY[-1]], **PADDINGS, TYPE: INTEGERS[::2]},
-    AT_BASELINE | {TYPE: [("float32", z.OMITTED), *INTEGERS], "activation": ACTIVATIONS[1:]},
+    {WINDOW: [BASELINE, GEOMETRY[2], GEOMETRY[6], GEOMETRY[-1]], **PADDINGS, TYPE: SCALED_TYPES[::2]},
+    AT_BASELINE | {TYPE: [("float32", z.OMITTED), *SCALED_TYPES], "activation": ACTIVATIONS[1:]},
     AT_BASELINE | {TYPE: [("int8", -60), ("uint8", 50), ("int8", 60)], "activation": ["RELU", "RELU6"]},
     AT_BASELINE | {TYPE: [("int8", -128), ("int8", 127), ("uint8", 0), ("uint8", 255)]},
     # Past the 256 channels that some kernels take at a time.
-    over_channels([8, 17, 259], [2, 3]) | {TYPE: INTEGERS[:2]},
+    over_channels([8, 17, 259], [2, 3]) | {TYPE: SCALED_TYPES[:2]},
 ]
 
 
@@ -195,8 +175,8 @@ def make_average_pool_2d_direct_tests(options: z.Options) -> None:
     whole_images = [([1, side, side + 1, 2], [side, side + 1], [1, 1]) for side in (7, 17, 33)]
     grids = [
         *DIRECT_GRIDS,
-        {WINDOW: whole_images, "padding": ["VALID"], TYPE: INTEGERS, "values": ["extreme"]},
-        {WINDOW: [GEOMETRY[4]], "padding": ["VALID"], TYPE: INTEGERS, "values": ["ties"]},
+        {WINDOW: whole_images, "padding": ["VALID"], TYPE: SCALED_TYPES, "values": ["extreme"]},
+        {WINDOW: [GEOMETRY[4]], "padding": ["VALID"], TYPE: SCALED_TYPES, "values": ["ties"]},
         AT_BASELINE | IN_FLOAT | SPECIAL,
     ]
     _make_direct(options, "AVERAGE_POOL_2D", grids)
@@ -207,7 +187,7 @@ def make_max_pool_2d_direct_tests(options: z.Options) -> None:
     """MAX_POOL_2D on each type, with activations that clamp, and windows of the type's lowest values."""
     grids = [
         *DIRECT_GRIDS,
-        AT_BASELINE | {TYPE: INTEGERS, "values": ["extreme"]},
+        AT_BASELINE | {TYPE: SCALED_TYPES, "values": ["extreme"]},
         AT_BASELINE | IN_FLOAT | SPECIAL | {"holds": ["inf"]},  # the maximum with a NaN is the implementation's choice
     ]
     _make_direct(options, "MAX_POOL_2D", grids)

@@ -9,21 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.axes import (
-    ALONG,
-    EMPTY,
-    EVERY_AXIS,
-    FEW_AXES,
-    HIGH_AXES,
-    IMAGE,
-    KEEP,
-    NUMBERS,
-    USUAL_AXES,
-    distinct,
-    spread,
-)
-from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pairs import MODES, QUANTIZED, Grid, quantization, shuffled, signed, whole_range
+from op_tests._support.axes import ALONG, EMPTY, EVERY_AXIS, FEW_AXES, HIGH_AXES, KEEP, USUAL_AXES, distinct, spread
+from op_tests._support.common import CHANNELS, IMAGE, MODES, NUMBERS, RANKS, Grid
+from op_tests._support.pairs import QUANTIZED, quantization, shuffled, signed, whole_range
 
 SUBSETS = [(IMAGE, list(axes)) for count in (1, 2, 3, 4) for axes in itertools.combinations(range(4), count)]
 UNUSUAL = [
@@ -85,7 +73,6 @@ def _make_reduction(
     draw: Callable[[z.Parameters], z.Array],
     modes: Sequence[str] = (),
     special: Any = None,
-    **claims: Any,
 ) -> None:
     first = {"dtype": types[:1]}
     grids: list[Grid] = [
@@ -111,7 +98,7 @@ def _make_reduction(
         axis = z.given_tensor("axis", tf.int32, axes, const=p.get("const_axis", True))
         return [x, axis], [function(x, axis, keepdims=p.get("keepdims", False))]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
 
 
 INFINITIES = [[np.inf, 1, 2], [1, -np.inf, 2], [np.inf, 1, -np.inf], [np.inf] * 3, [-np.inf] * 3, [0, -0.0, 0]]
@@ -127,14 +114,8 @@ def make_mean_tests(options: z.Options) -> None:
         x = z.given_tensor("x", p["dtype"], [[1, 3, 8], [10, 20, 60]])
         return [x], [tf.reduce_mean(x, 1)]
 
-    z.make_zip_of_tests(
-        options,
-        [{"dtype": [tf.uint8]}],
-        build_graph,
-        expected_ops=["MEAN"],
-        definition=lambda p, inputs, _: inputs[0].mean(1),
-        litert_wrong="It takes plain uint8 values for quantized ones with a scale of 0.",
-    )
+    wrong = "It takes plain uint8 values for quantized ones with a scale of 0."
+    z.make_zip_of_tests(options, [{"dtype": [tf.uint8]}], build_graph, expected_ops=["MEAN"], litert_wrong=wrong)
 
 
 @z.register_make_test_function()

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
+from op_tests._support.common import INT8_MODES
 
 _TRANSPOSES = m.Geometry(
     ("shape", "perm"),
@@ -158,7 +159,7 @@ def make_reverse_sequence_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_depth_to_space_tests(options: z.Options) -> None:
     """DEPTH_TO_SPACE with blocks of 2 to 8."""
-    grids = m.graph_grids(_DEPTHS, f"{m.PLAIN} uint8", "", m.ONLY_INT8)
+    grids = m.graph_grids(_DEPTHS, f"{m.PLAIN} uint8", "", INT8_MODES)
     build = m.graph(tf.nn.depth_to_space, block_size="block_size")
     z.make_zip_of_tests(options, grids, build, expected_ops=["DEPTH_TO_SPACE"])
 
@@ -173,7 +174,7 @@ def make_depth_to_space_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_space_to_depth_tests(options: z.Options) -> None:
     """SPACE_TO_DEPTH with blocks of 2 to 8."""
-    grids = m.graph_grids(_in_space(_DEPTHS, _spread_depth), m.PLAIN, "", m.ONLY_INT8)
+    grids = m.graph_grids(_in_space(_DEPTHS, _spread_depth), m.PLAIN, "", INT8_MODES)
     build = m.graph(tf.nn.space_to_depth, block_size="block_size")
     z.make_zip_of_tests(options, grids, build, expected_ops=["SPACE_TO_DEPTH"])
 

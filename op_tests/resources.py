@@ -4,15 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.state import (
-    QUANTIZED,
-    SHAPE,
-    STORED_TYPES,
-    countdown,
-    data_operand,
-    data_result,
-    in_turn,
-)
+from op_tests._support.state import QUANTIZED, SHAPE, STORED_TYPES, countdown, data_operand, data_result, in_turn
 
 
 def _variable(name: str, container: str = "") -> tuple[z.Operand, z.Node]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import zip_test_utils as z
-from op_tests._support.common import ACTIVATIONS
+from op_tests._support.common import ACTIVATIONS, Grid
 from op_tests._support.hybrid import OFF_GRID
 from op_tests._support.recurrent import (
     AUXILIARY,
@@ -13,7 +13,6 @@ from op_tests._support.recurrent import (
     LAYOUTS,
     OLD_HYBRID,
     SIZES,
-    Grid,
     Layer,
     bias,
     scale_of,

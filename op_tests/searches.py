@@ -4,9 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.axes import ALONG, EMPTY, EVERY_AXIS, FEW_AXES, HIGH_AXES, NUMBERS, distinct, spread
-from op_tests._support.common import CHANNELS, RANKS, SIGNED
-from op_tests._support.pairs import QUANTIZED, Grid, ordered_specials, quantization, shuffled, whole_range
+from op_tests._support.axes import ALONG, EMPTY, EVERY_AXIS, FEW_AXES, HIGH_AXES, distinct, spread
+from op_tests._support.common import CHANNELS, NUMBERS, RANKS, SIGNED, Grid
+from op_tests._support.pairs import QUANTIZED, ordered_specials, quantization, shuffled, whole_range
 
 
 def _special_rows(p: z.Parameters, axis: int) -> z.Array:

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import RANKS, SIGNED
-from op_tests._support.pairs import Grid, close_values, shuffled, signed
+from op_tests._support.common import RANKS, SIGNED, Grid
+from op_tests._support.pairs import close_values, shuffled, signed
 
 TYPES: Grid = {"dtype": [tf.float32, tf.int32]}
 

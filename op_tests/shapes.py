@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
-from op_tests._support.common import BROADCASTS, RANKS
+from op_tests._support.common import BROADCASTS, RANKS, Grid
 
 _ANY_TYPE = f"{m.ANY_WIDTH} complex128 int4 string"
 _RESHAPES = m.Geometry(
@@ -70,7 +70,7 @@ _SHAPE_PAIRS = [
 _INTEGER_RANGES = [(0, 17, 1), (3, 20, 4), (3, 19, 4), (-9, 8, 5), (10, -7, -3), (-2, -10, -2), (5, 6, 100), (4, 4, 1)]
 _FLOAT_RANGES = [(0.5, 4.1, 0.25), (1.5, -1.5, -0.375), (-1, 1.05, 0.3), (0.001, 0.0105, 0.001), (0, 29.95, 0.1)]
 _RANGE_KEYS = ("start", "limit", "delta")
-_RANGES: list[m.Grid] = [
+_RANGES: list[Grid] = [
     {"dtype": m.PLAIN.split(), _RANGE_KEYS: _INTEGER_RANGES},
     {"dtype": ["float32"], _RANGE_KEYS: _FLOAT_RANGES},
     # Neighbours that a float32, and then a float64, cannot tell apart.
@@ -157,7 +157,7 @@ def make_shape_tests(options: z.Options) -> None:
         x = m.data(p, dynamic=True)
         return [x], [tf.shape(x, p["out_type"])]
 
-    both: m.Grid = {"out_type": [tf.int32, tf.int64]}
+    both: Grid = {"out_type": [tf.int32, tf.int64]}
     grids = [
         both | {"dtype": [tf.float32], "shape": [*RANKS[1:], [2, 0, 3]]},
         both | {"dtype": [tf.int32, tf.int64, tf.uint8, tf.bool, tf.string], "shape": [[2, 5, 3]]},
@@ -166,7 +166,7 @@ def make_shape_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, grids, build, expected_ops=["SHAPE"])
 
 
-_MEASURED: list[m.Grid] = [
+_MEASURED: list[Grid] = [
     {"dtype": ["float32"], "shape": [*RANKS, [2, 0, 3]]},
     {("dtype", "zero_point"): [("int8", -7), ("int16", 0), ("float16", z.OMITTED)], "shape": [[2, 3, 4, 5]]},
 ]
@@ -212,7 +212,7 @@ def make_broadcast_args_tests(options: z.Options) -> None:
         return [a, b], [tf.raw_ops.BroadcastArgs(s0=a, s1=b)]
 
     pairs = [*_SHAPE_PAIRS, *((b, a) for a, b in _SHAPE_PAIRS if a != b)]
-    types: m.Grid = {"dtype": [tf.int32, tf.int64]}
+    types: Grid = {"dtype": [tf.int32, tf.int64]}
     grids = [types | {("a", "b"): pairs}, types | {("a", "b"): BROADCASTS[4:6], "const": ["a", "b"]}]
     z.make_zip_of_tests(options, grids, build, expected_ops=["BROADCAST_ARGS"])
 
@@ -237,8 +237,8 @@ def make_broadcast_to_direct_tests(options: z.Options) -> None:
     z.make_zip_of_models(options, [packed], build, litert_wrong=overrun, litert_crashes=["reference", "optimized"])
 
 
-def _float_fills(dtype: tf.DType) -> list[m.Grid]:
-    fed: m.Grid = {"dtype": [dtype], "index_dtype": ["int32"], "const": [False]}
+def _float_fills(dtype: tf.DType) -> list[Grid]:
+    fed: Grid = {"dtype": [dtype], "index_dtype": ["int32"], "const": [False]}
     return [
         fed | {"dims": _FILLED_SHAPES, "index_dtype": ["int32", "int64"]},
         fed | {"dims": RANKS[1:5], "const": [True]},
@@ -246,7 +246,7 @@ def _float_fills(dtype: tf.DType) -> list[m.Grid]:
     ]
 
 
-def _fill_graphs(options: z.Options, grids: list[m.Grid]) -> None:
+def _fill_graphs(options: z.Options, grids: list[Grid]) -> None:
     def build(p: z.Parameters) -> z.Graph:
         dims = m.index(p, "dims")
         value = z.given_tensor("value", p["dtype"], p["value"]) if p.get("values") else m.data(p, [])
@@ -258,7 +258,7 @@ def _fill_graphs(options: z.Options, grids: list[m.Grid]) -> None:
 @z.register_make_test_function()
 def make_fill_tests(options: z.Options) -> None:
     """FILL at ranks 0 to 6."""
-    fed: m.Grid = {"dims": [[3, 17]], "index_dtype": ["int32", "int64"], "const": [False]}
+    fed: Grid = {"dims": [[3, 17]], "index_dtype": ["int32", "int64"], "const": [False]}
     grids = [
         *_float_fills(tf.float32),
         fed | {"dtype": [tf.int32, tf.int64, tf.string], "const": [True, False]},
@@ -310,6 +310,6 @@ def make_range_direct_tests(options: z.Options) -> None:
     def build(p: z.Parameters) -> z.DirectModel:
         return m.moved(p, "RANGE", [z.given_operand(key, p["dtype"], p[key], const=p["const"]) for key in _RANGE_KEYS])
 
-    wide: m.Grid = {"dtype": ["int32"], _RANGE_KEYS: [(-2_000_000_000, 2_000_000_000, 900_000_000)], "const": [False]}
+    wide: Grid = {"dtype": ["int32"], _RANGE_KEYS: [(-2_000_000_000, 2_000_000_000, 900_000_000)], "const": [False]}
     z.make_zip_of_models(options, [grid | {"const": [True]} for grid in _RANGES], build)
     z.make_zip_of_models(options, [wide], build, litert_wrong="limit - start overflows as it counts the elements")

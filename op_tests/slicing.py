@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import movers as m
+from op_tests._support.common import Grid
 
 _SLICES = m.Geometry(
     ("shape", "begin", "size"),
@@ -118,7 +119,6 @@ def make_slice_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_slice_direct_tests(options: z.Options) -> None:
     """SLICE in every type."""
-
     grids = m.model_grids(_SLICES, f"{m.ANY_WIDTH} string int4", "int32 int64")
     z.make_zip_of_models(options, grids, m.model("SLICE", "begin", "size"))
 
@@ -143,7 +143,7 @@ def make_strided_slice_direct_tests(options: z.Options) -> None:
     geometry = _STRIDED.plus(
         [_row([9, 12], [2, 3], [5, 8], [1, 2], offset=True)], [_row([9, 12], [7, 1], [-4, 6], [-1, 3], offset=True)]
     )
-    floats: m.Grid = {"dtype": ["float32"], "index_dtype": ["int32"], "const": [True]}
+    floats: Grid = {"dtype": ["float32"], "index_dtype": ["int32"], "const": [True]}
     grids = [*m.model_grids(geometry, f"{m.ANY_WIDTH} string"), floats | geometry.axis(*geometry.rows)]
     z.make_zip_of_models(options, grids, build)
     no_axis = floats | geometry.axis(_row([5, 4], [0, 0, 3], [5, 0, 0], [2, 1, -1], ellipsis_mask=2))
@@ -157,7 +157,7 @@ def make_strided_slice_direct_tests(options: z.Options) -> None:
 def make_strided_slice_1d_exhaustive_tests(options: z.Options) -> None:
     """Every begin and end from before the start of a vector to past its end, in both directions and under each mask."""
     places = [[place] for place in range(-4, 5)]
-    vector: m.Grid = {"dtype": [tf.float32], "shape": [[3]], "index_dtype": ["int32"], "const": [False]}
+    vector: Grid = {"dtype": [tf.float32], "shape": [[3]], "index_dtype": ["int32"], "const": [False]}
     strided = vector | {"strides": [[-2], [-1], [1], [2]]}
     shrunk = [([place], [place + 1]) for place in range(-3, 3)]
     grids = [
@@ -178,9 +178,9 @@ def make_strided_slice_np_style_tests(options: z.Options) -> None:
         x = m.data(p)
         return [x], [x[_parse(p["spec"])]]
 
-    specs: m.Grid = {"dtype": [tf.float32], ("shape", "spec"): _NUMPY_STYLE}
+    specs: Grid = {"dtype": [tf.float32], ("shape", "spec"): _NUMPY_STYLE}
     # The converter adds no axis to a tensor of unknown shape.
-    resizable: m.Grid = {("shape", "spec"): [row for row in _NUMPY_STYLE if "None" not in row[1]], "dynamic": [True]}
+    resizable: Grid = {("shape", "spec"): [row for row in _NUMPY_STYLE if "None" not in row[1]], "dynamic": [True]}
     grids = [specs | z.quantized("float", "int8_io"), specs | resizable]
     z.make_zip_of_tests(options, grids, build, expected_ops=["STRIDED_SLICE"])
 
@@ -193,7 +193,7 @@ def make_shape_to_strided_slice_tests(options: z.Options) -> None:
         x = m.data(p, dynamic=p["unknown_axes"])
         return [x], [tf.shape(x, p["out_type"])[_parse(p["spec"])]]
 
-    base: m.Grid = {"dtype": [tf.float32], "shape": [[5, 2, 4, 3]], "spec": ["0", "-2", "::2", "::-1"]}
+    base: Grid = {"dtype": [tf.float32], "shape": [[5, 2, 4, 3]], "spec": ["0", "-2", "::2", "::-1"]}
     grids = [
         base | {"unknown_axes": [[0, 2], [0, 1, 2, 3]], "out_type": [tf.int32, tf.int64]},
         base | {"unknown_axes": [[0, 2]], "out_type": [tf.int32]} | z.quantized("int8_io"),

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import pointwise
-from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pairs import BYTES, INT8_MODES, MODES, QUANTIZED, zero_point_for
+from op_tests._support.common import CHANNELS, INT8_MODES, MODES, RANKS
+from op_tests._support.pairs import BYTES, QUANTIZED, zero_point_for
 from op_tests._support.pointwise import RESIZED, input_tensor
 
 # Rows that are short, long, nearly level, and so steep that most terms vanish.

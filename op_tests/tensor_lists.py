@@ -6,15 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.state import (
-    QUANTIZED,
-    STORED_TYPES,
-    data_operand,
-    scaling,
-)
+from op_tests._support.common import NUMBERS
+from op_tests._support.state import QUANTIZED, STORED_TYPES, data_operand, scaling
 
 _ops = tf.raw_ops
-_TYPES = [tf.float32, tf.int32, tf.int64, tf.bool]
+_TYPES = [*NUMBERS, tf.bool]
 _LIST = {"dtype": [tf.float32], "length": [4], "element": [[2, 3]]}
 _ELEMENTS = [[], [5], [3, 1, 2], [2, 3, 1, 2]]
 
@@ -66,7 +62,7 @@ def make_tensor_list_get_item_tests(options: z.Options) -> None:
         index = z.given_tensor("index", tf.int32, p["index"], const=p["const_index"])
         return [index], [_get(p, items, index)]
 
-    grids = _grids([tf.float32, tf.int32, tf.int64], _POSITIONS)
+    grids = _grids(NUMBERS, _POSITIONS)
     z.make_zip_of_tests(options, grids, _on_list(get_item), expected_ops=["GATHER"])
 
 
@@ -126,7 +122,7 @@ def make_tensor_list_resize_tests(options: z.Options) -> None:
         return ["IF", "SLICE", "CONCATENATION"]
 
     sizes = {("size", "const_size"): [(3, True), (6, True), (3, False), (7, False)]}
-    grids = [*_grids([tf.float32, tf.int32, tf.int64], sizes), {**_LIST, "size": [0, 4], "const_size": [False]}]
+    grids = [*_grids(NUMBERS, sizes), {**_LIST, "size": [0, 4], "const_size": [False]}]
     z.make_zip_of_tests(options, grids, _on_list(resize), expected_ops=expected_ops)
 
 
@@ -145,7 +141,7 @@ def make_tensor_list_dynamic_shape_tests(options: z.Options) -> None:
 
         return [], [_stack(p, tf.while_loop(lambda i, *_: i < length, step, [0, start, empty])[2])]
 
-    grids = _grids([tf.float32, tf.int32, tf.int64], {"length": [1, 5]})
+    grids = _grids(NUMBERS, {"length": [1, 5]})
     z.make_zip_of_tests(options, grids, _on_list(running_sums), expected_ops=["WHILE"])
 
 

@@ -7,8 +7,7 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import pointwise
-from op_tests._support.common import RANKS
-from op_tests._support.pairs import MODES, Grid
+from op_tests._support.common import MODES, RANKS, Grid
 from op_tests._support.pointwise import (
     FEW_SHAPES,
     RESIZED,

@@ -7,13 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import RANKS
+from op_tests._support.common import IMAGE, RANKS
 from op_tests._support.pairs import shuffled
 
-NUMBERS = [tf.float32, tf.int32, tf.int64]
 ALONG = ("shape", "axis")
 KEEP: dict[Any, Any] = {"keepdims": [False, True]}
-IMAGE = [2, 3, 4, 5]
 # The innermost axis, the outermost, an image's height and width, axes with a gap between them, and all.
 USUAL_AXES = [([5, 19], -1), ([7, 9], 0), (IMAGE, [1, 2]), (IMAGE, [-1, 1]), ([2, 5, 3], None)]
 EVERY_AXIS = [(shape, axis) for shape in RANKS[1:5] for axis in range(-len(shape), len(shape))]

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import zip_test_utils as z
 from op_tests._support import pairs
-from op_tests._support.common import BROADCASTS
-from op_tests._support.pairs import FEW_PAIRS, PAIRS, SHAPES, Grid, every_pair, signed, whole_range
+from op_tests._support.common import BROADCASTS, Grid
+from op_tests._support.pairs import FEW_PAIRS, PAIRS, SHAPES, every_pair, signed, whole_range
 
 FUSED = {"RELU": tf.nn.relu, "RELU_N1_TO_1": lambda x: tf.maximum(-1.0, tf.minimum(x, 1.0)), "RELU6": tf.nn.relu6}
 FLOAT: Grid = {"dtype": [tf.float32]}
@@ -60,16 +60,15 @@ def converted_set(
     draw: pairs.Draw,
     **claims: Any,
 ) -> None:
-    """The `operator` may be a function that lists a point's operators. A point's `activation` must be fused."""
+    """The `operator` may be several, or a function that lists a point's. A point's `activation` must be fused."""
 
     def build_graph(p: z.Parameters) -> z.Graph:
         operands = pairs.operand_pair(p, draw)
         return operands, [FUSED.get(p.get("activation"), lambda x: x)(function(*operands))]
 
     claims["absent_ops"] = lambda p: [p["activation"]] if "activation" in p else None
-    z.make_zip_of_tests(
-        options, grids, build_graph, expected_ops=operator if callable(operator) else [operator], **claims
-    )
+    expected_ops = operator if callable(operator) else operator.split()
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, **claims)
 
 
 def direct_model(

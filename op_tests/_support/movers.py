@@ -14,16 +14,15 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
+from op_tests._support.common import MODES, SCALED_TYPES, Grid
 
-Grid = dict[Any, Sequence[Any]]
+Indices = str | Callable[[z.Parameters], Any]  # the parameter that holds an operand's indices, or what draws them
 
 # Lists of types are words in a string. Every operator here takes these, and some take any type of up to 64 bits.
 PLAIN = "float32 int32 int64"
 BYTES = f"{PLAIN} int8 uint8"
 ANY_WIDTH = f"{BYTES} int16 uint16 uint32 uint64 bool float16 bfloat16 float64 complex64"
-ONLY_INT8 = ("int8", "int8_io")
-_MODES = (*ONLY_INT8, "16x8", "16x8_io")
-_ZERO_POINTS = {"int8": -7, "uint8": 131, "int16": 0, "int4": 0}
+_ZERO_POINTS = dict(SCALED_TYPES) | {"int4": 0}
 # Padding is the zero point, so its extremes matter to the operators that pad.
 EXTREME_ZERO_POINTS: Grid = {("dtype", "zero_point"): [("int8", -128), ("int8", 127), ("uint8", 0), ("uint8", 255)]}
 _SPECIAL_STRINGS = ["", "a", " ", "a,b", "nul\0inside", "größe", '"', "long" * 70]
@@ -50,7 +49,7 @@ def _index_axes(indices: str, *const: bool) -> Grid:
     return {"index_dtype": ["int32"], "const": const} if indices else {}
 
 
-def graph_grids(geometry: Geometry, types: str, indices: str = "int32", modes: Sequence[str] = _MODES) -> list[Grid]:
+def graph_grids(geometry: Geometry, types: str, indices: str = "int32", modes: Sequence[str] = MODES) -> list[Grid]:
     """For the TensorFlow route. `indices` are the types of the index operands, int32 first, or "" if there are none."""
     floats: Grid = {"dtype": [tf.float32]}
     others: Grid = {"dtype": [tf.as_dtype(name) for name in types.split() if name != "float32"]}
@@ -129,16 +128,20 @@ def data(
     return z.drawn_tensor(name, p["dtype"], lambda: payload(p, sides, share), **how)
 
 
+def _indices(p: z.Parameters, source: Indices) -> tuple[str, Any]:
+    return (source, p[source]) if isinstance(source, str) else ("indices", source(p))
+
+
 def index(p: z.Parameters, name: str, values: Any = None) -> tf.Tensor:
     """An operand that says where values go. It holds the parameter of its name by default."""
     return z.given_tensor(name, p["index_dtype"], p[name] if values is None else values, const=p["const"])
 
 
-def graph(function: Callable[..., Any], *indices: str, **keys: str) -> Callable[[z.Parameters], z.Graph]:
+def graph(function: Callable[..., Any], *indices: Indices, **keys: str) -> Callable[[z.Parameters], z.Graph]:
     """Builds `function(x, *indices)`. Each keyword is a further argument, and names the parameter that holds it."""
 
     def build(p: z.Parameters) -> z.Graph:
-        inputs = [data(p), *(index(p, name) for name in indices)]
+        inputs = [data(p), *(index(p, *_indices(p, source)) for source in indices)]
         return inputs, tf.nest.flatten(function(*inputs, **{name: p[key] for name, key in keys.items()}))
 
     return build
@@ -169,11 +172,11 @@ def moved(p: z.Parameters, operator: str, inputs: Sequence[z.Operand], count: in
     return z.single_operator(operator, inputs, outputs, options=z.builtin_options(**fields) if fields else None)
 
 
-def model(operator: str, *indices: str, **keys: str) -> Callable[[z.Parameters], z.DirectModel]:
+def model(operator: str, *indices: Indices, **keys: str) -> Callable[[z.Parameters], z.DirectModel]:
     """Builds an operator of (x, *indices). Each keyword is an option, and names the parameter that holds it."""
 
     def build(p: z.Parameters) -> z.DirectModel:
-        inputs = [data_operand(p), *(index_operand(p, name) for name in indices)]
+        inputs = [data_operand(p), *(index_operand(p, *_indices(p, source)) for source in indices)]
         return moved(p, operator, inputs, **{field: p[key] for field, key in keys.items()})
 
     return build

@@ -11,13 +11,10 @@ import tensorflow as tf
 import zip_test_utils as z
 from op_tests._support.common import BROADCASTS, CHANNELS, RANKS
 
-Grid = dict[Any, Any]
 Draw = Callable[[z.Parameters], Sequence[Any]]  # both operands' values
 
 BYTES = ["int8", "uint8"]
 QUANTIZED = [*BYTES, "int16"]
-INT8_MODES = ["int8", "int8_io"]
-MODES = [*INT8_MODES, "16x8", "16x8_io"]
 SHAPES = ("shape_a", "shape_b")
 # TensorFlow cannot broadcast over six axes that do not merge, so only the direct sets have the last of BROADCASTS.
 PAIRS = [*BROADCASTS[:-1], ([2, 3, 1, 2, 3, 2], [3, 2, 1, 1, 2])]
@@ -71,6 +68,11 @@ def zero_point_for(dtype: str, signed: int) -> int:
 def quantization(dtype: str, scale: float, zero_point: int) -> dict[str, Any]:
     """An int8 tensor's parameters, carried over to the type so that it spans about the same real values."""
     return {"scale": scale / 256 if dtype == "int16" else scale, "zero_point": zero_point_for(dtype, zero_point)}
+
+
+def shared_quantization(p: z.Parameters) -> dict[str, Any]:
+    """For an operator whose operands and result have one scale. They are plain if the point has no zero point."""
+    return quantization(p["dtype"], 0.05, p["zero_point"]) if "zero_point" in p else {}
 
 
 def close_values(dtype: Any) -> Sequence[Any]:

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 import zip_test_utils as z
-from op_tests._support.common import CHANNELS, RANKS
-from op_tests._support.pairs import Grid, zero_point_for
+from op_tests._support.common import CHANNELS, RANKS, Grid
+from op_tests._support.pairs import zero_point_for
 
 Range = tuple[float, float]
 
@@ -72,6 +72,16 @@ def input_tensor(p: z.Parameters, domain: Range = (-4, 4)) -> tf.Tensor:
     # Calibration then finds this very range whatever the seed, which keeps a 16-bit table from saturating.
     reach_ends = "fully_quantize" in p
     return z.drawn_tensor("x", dtype, lambda: spread(shape, low, high, reach_ends), dynamic=dynamic)
+
+
+def applying(function: Callable[..., tf.Tensor], *keys: str) -> Callable[[z.Parameters], z.Graph]:
+    """Builds `function(x)` of `input_tensor`, with those of the parameters `keys` that the point has as keywords."""
+
+    def build_graph(p: z.Parameters) -> z.Graph:
+        x = input_tensor(p)
+        return [x], [function(x, **{key: p[key] for key in keys if key in p})]
+
+    return build_graph
 
 
 def pointwise_grids(

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
-from op_tests._support.common import ACTIVATIONS
+from op_tests._support.common import ACTIVATIONS, Grid
 from op_tests._support.hybrid import two_levels
-
-Grid = dict[Any, Any]
 
 EVERY_ACTIVATION = [*ACTIVATIONS, "TANH"]
 # A hybrid kernel has float inputs and 8-bit weights. It may quantize the inputs, with a zero point or without.

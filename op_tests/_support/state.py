@@ -4,21 +4,11 @@ import itertools
 from typing import Any
 
 import zip_test_utils as z
+from op_tests._support.common import SCALED_TYPES
+from op_tests._support.plain_operands import COPIED
 
-STORED_TYPES = [
-    "float32",
-    "float16",
-    "bfloat16",
-    "float64",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint32",
-    "bool",
-]
-QUANTIZED = {("dtype", "zero_point"): [("int8", -7), ("uint8", 131), ("int16", 0)]}
+STORED_TYPES = [*COPIED, "bfloat16", "float64", "uint32"]
+QUANTIZED = {("dtype", "zero_point"): SCALED_TYPES}
 SHAPE = [2, 5]
 
 

@@ -1,6 +1,7 @@
 """Pools, both builtin and those that the converter writes as custom ops. Padding takes no part in any of them."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -63,6 +64,15 @@ def _maximum_and_place(op: Call, x: Array) -> list[Array]:
     return [largest, np.where(is_less, x.size, window.gather(places, x.size)).min(_taps(x))]
 
 
+def _channels_last(pool: Callable[[Call, Array], Array]) -> Callable[[Call, Array], Array]:
+    def reference(op: Call, x: Array) -> Array:
+        if (layout := getattr(op.options, "data_format", None)) != "NDHWC":
+            raise ValueError(f"The custom option data_format is {layout}, and not NDHWC.")
+        return pool(op, x)
+
+    return reference
+
+
 def _area(op: Call, *_: object) -> int:
     return math.prod(_window(op).size)
 
@@ -114,6 +124,6 @@ define(
         draw=layers.l2_pool,
     )
 )
-define(Record("AvgPool3D", _average, Sum(_area, is_mean=True), custom=True))
-define(Record("MaxPool3D", _maximum, EXACT, unspecified=_NAN, custom=True))
+define(Record("AvgPool3D", _channels_last(_average), Sum(_area, is_mean=True), custom=True))
+define(Record("MaxPool3D", _channels_last(_maximum), EXACT, unspecified=_NAN, custom=True))
 define(Record("MaxPoolWithArgmax", _maximum_and_place, EXACT, unspecified=_NAN, custom=True))

@@ -229,8 +229,8 @@ def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
     epsilon = EPSILON[tensor.dtype]
     found.relative = error.ulps * epsilon
     found.relative_so_far += found.relative
-    # Flushing subnormals to zero is the implementation's choice.
-    found.absolute = _SMALLEST_NORMAL[tensor.dtype]
+    # Flushing subnormals to zero is the implementation's choice, wherever it computes.
+    found.absolute = _SMALLEST_NORMAL[tensor.dtype] if error.ulps else 0
     if isinstance(error.epsilons, np.ndarray):
         reach = error.epsilons * epsilon * (1 + 1j if tensor.dtype in COMPLEX else 1)
         found.low, found.high = found.low - reach, found.high + reach
