@@ -17,6 +17,7 @@ _BOTH_TYPES = [
     ("FULLY_CONNECTED", [1, 197, 384], [1152]),  # a small vision transformer's queries, keys and values
     ("FULLY_CONNECTED", [1, 1280], [1001]),  # a classifier
     ("FULLY_CONNECTED", [2, 67712], [5]),  # a flattened map of 46 x 46 x 32
+    ("FULLY_CONNECTED", [1, 16], [65600]),
     ("BATCH_MATMUL", [1, 6, 197, 64], [None]),
     ("BATCH_MATMUL", [1, 750, 384], [384]),  # a speech encoder's projection
     ("MAX_POOL_2D", [1, 112, 112, 64], [3, 2]),
@@ -47,18 +48,18 @@ _BOTH_TYPES = [
     ("DEPTH_TO_SPACE", [1, 96, 96, 12], []),
     ("STRIDED_SLICE", [1, 140001, 2], [1, 2, 1]),
     ("GATHER", [128256, 4], [512]),  # a language model's vocabulary
+    ("EMBEDDING_LOOKUP", [66000, 4], [512]),
+    ("DENSIFY", [1280, 224], []),
+    ("DEQUANTIZE", [1, 1917, 91], []),
     ("ARG_MAX", [2, 128256], []),
     ("QUANTIZE", [1, 320, 320, 3], []),
 ]
 _FLOAT = [
     ("SOFTMAX", [1, 128256], []),
     ("DIV", [1, 197, 384], [2]),
-    ("FULLY_CONNECTED", [1, 16], [65600]),
 ]
 _INT8 = [
     ("CONV_2D", [1, 112, 112, 16], [96, 1, 1]),  # MobileNetV2's largest activation
-    ("FULLY_CONNECTED", [1, 16], [65600]),
-    ("DEQUANTIZE", [1, 1917, 91], []),
 ]
 
 

@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 import zip_test_utils as z
+from op_tests._support.sparsity import dense_level, sparse_level
 
 Shape = Sequence[int]
 _STEP, _ZERO_POINT = 0.047, -9
@@ -160,11 +162,17 @@ def _strided_slice(m: Maker, *strides: int) -> z.Node:
     return m.moves("STRIDED_SLICE", [m.fed("x"), *settings], endMask=2 ** len(strides) - 1)
 
 
-def _gather(m: Maker, count: int) -> z.Node:
+def _rows(m: Maker, count: int) -> z.Operand:
     """The last row is among those wanted."""
-    x = m.fed("x")
-    rows = m.drawn("rows", "int32", lambda shape: np.append(np.random.randint(shape[0], size=count - 1), shape[0] - 1))
-    return m.moves("GATHER", [x, rows], axis=0)
+    return m.drawn("rows", "int32", lambda shape: np.append(np.random.randint(shape[0], size=count - 1), shape[0] - 1))
+
+
+def _gather(m: Maker, count: int) -> z.Node:
+    return m.moves("GATHER", [m.fed("x"), _rows(m, count)], axis=0)
+
+
+def _embedding_lookup(m: Maker, count: int) -> z.Node:
+    return m.moves("EMBEDDING_LOOKUP", [_rows(m, count), m.constant("table", m.shape)])
 
 
 def _arg_max(m: Maker) -> z.Node:
@@ -183,6 +191,22 @@ def _arg_max(m: Maker) -> z.Node:
 
 def _quantize(m: Maker) -> z.Node:
     return node("QUANTIZE", [m.fed("x")], [z.result("y", "int8", scale=0.0293, zero_point=5)])
+
+
+def _dequantize(m: Maker) -> z.Node:
+    """Floats are weights in half precision."""
+    x = m.fed("x") if m.is_quantized else z.given_operand("x", "float16", m.values(m.shape), const=True)
+    return node("DEQUANTIZE", [x], [z.result("y", "float32")])
+
+
+def _densify(m: Maker) -> z.Node:
+    """A matrix of which a quarter is kept, by rows."""
+    kept, values = np.random.rand(*m.shape) < 0.25, m.values(m.shape)
+    layout = schema.SparsityParametersT()
+    layout.traversalOrder, layout.dimMetadata = [0, 1], [dense_level(m.shape[0]), sparse_level(kept)]
+    scale = _STEP if m.is_quantized else None
+    x = z.given_operand("x", m.dtype, values * kept, scale=scale, const=True, sparse=(layout, values[kept]))
+    return node("DENSIFY", [x], [z.result("y", m.dtype, scale=scale)])
 
 
 # Each takes a Maker, and then the numbers that a grid point gives.
@@ -209,9 +233,11 @@ LAYERS: dict[str, Callable[..., z.Node]] = {
     "DEPTH_TO_SPACE": lambda m: m.moves("DEPTH_TO_SPACE", [m.fed("x")], blockSize=2),
     "STRIDED_SLICE": _strided_slice,
     "GATHER": _gather,
+    "EMBEDDING_LOOKUP": _embedding_lookup,
     "ARG_MAX": _arg_max,
     "QUANTIZE": _quantize,
-    "DEQUANTIZE": lambda m: node("DEQUANTIZE", [m.fed("x")], [z.result("y", "float32")]),
+    "DEQUANTIZE": _dequantize,
+    "DENSIFY": _densify,
 }
 
 
