@@ -124,10 +124,10 @@ def make_signatures_tests(options: z.Options) -> None:
         for key, shape in zip((_MAIN, "large", "another"), shapes, strict=False):
             makers[key], layer = layer_of(p, shape)
             if bodies and p["shares"] != "nothing":
-                first = bodies[_MAIN].nodes[0].inputs
-                inputs = [old if old.const else new for old, new in zip(first, layer.inputs, strict=True)]
+                first, own = (list(filter(None, item.inputs)) for item in (bodies[_MAIN].nodes[0], layer))
+                inputs = [old if old.const else new for old, new in zip(first, own, strict=True)]
                 if p["shares"] == "weights":
-                    inputs[-1] = replace(layer.inputs[-1], quantization=first[-1].quantization)
+                    inputs[-1] = replace(own[-1], quantization=first[-1].quantization)
                 layer = replace(layer, inputs=inputs)
             bodies[key] = z.Body(makers[key].operands, layer.outputs, [layer])
         calls = [z.Invoke(signature=key) for key in (_MAIN, "another", "large", _MAIN, "large", "another")]
