@@ -208,6 +208,10 @@ def _rescales(record: Record, *_: object) -> bool:
     return _is_tuned(record) and not record.same_quantization
 
 
+def _saturates(record: Record, types: Sequence[str]) -> bool:
+    return _rescales(record) and types[0] != "int32"
+
+
 def _has_offsets(record: Record, types: Sequence[str]) -> bool:
     return _rescales(record) and "int16" not in types
 
@@ -244,8 +248,8 @@ SLIPS = {
             lambda record, types: _is_tuned(record) and _rounds(record) and record.integers and types == ["int8"],
             rounding="tflm",
         ),
-        Slip("drops lowerClamp", partial(_wraps, 0), _rescales),
-        Slip("drops upperClamp", partial(_wraps, 1), _rescales),
+        Slip("drops lowerClamp", partial(_wraps, 0), _saturates),
+        Slip("drops upperClamp", partial(_wraps, 1), _saturates),
         Slip("drops lowerActivation", partial(_half_activated, 0), _ACTIVATES),
         Slip("drops upperActivation", partial(_half_activated, 1), _ACTIVATES),
         Slip("ignores inputZeroPoint", partial(_without_offset, False), _has_offsets),

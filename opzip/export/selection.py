@@ -64,7 +64,7 @@ class Exported:
                 case = open_archive(path).load(info)
                 targets = targets_of(case, self.standard)
                 flat = [target for row in targets for target in row]
-                limits = [target.limits and packed_limits(target.expected, target.limits) for target in flat]
+                limits = [packed_limits(item.expected, item.limits) if item.limits else None for item in flat]
                 arrays = [array for run in case.invocations for array in run.inputs]
                 arrays += [target.expected for target in flat]
                 arrays += [array for packed in limits if packed for array in (packed.distances, packed.choices)]

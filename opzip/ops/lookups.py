@@ -11,7 +11,7 @@ from opzip.ops.draws import movers
 from opzip.ops.farmhash import fingerprint64
 from opzip.ops.indexing import places_in
 from opzip.ops.moving import checked, filled, require
-from opzip.ops.record import DATA, INDICES, PARAMETER, SHAPE, STORED, Record, Unspecified, define
+from opzip.ops.record import DATA, INDICES, PARAMETER, SHAPE, STORED, Record, Unread, Unspecified, define
 from opzip.ops.slack import rescaled
 from opzip.ops.spread import sampled
 from opzip.tensors import Array, to_raw
@@ -38,6 +38,7 @@ define(
         version=_embedding_version,
         unspecified=[Unspecified("uint8 weights over 127 in a hybrid kernel", _reads_uint8_over_127)],
         slack=rescaled,
+        unread=[Unread("down|towardsZero", "a quantized result is a copy of the table's integers")],
         micro="AddEmbeddingLookup",
         draw=movers.embedding_lookup,
     )
