@@ -132,7 +132,7 @@ class Ranges:
                 slack = Slack(np.maximum(slack.steps, whole_steps(own_steps(record, op))))
         found.roundings += not from_floats
         if found.low is found.high:
-            found.rounded_by, found.bias = step, slack.bias and (result, slack.bias)
+            found.rounded_by, found.bias = step, (result, slack.bias) if slack.bias else None
         reach = (slack.steps + _FLOAT_STEPS + _FLOAT_SHARE * np.minimum(abs(steps), 2.0**32)) * scale
         found.low, found.high = found.low - reach, found.high + reach
         if STATE not in record.roles and (clamp := LIMITS.get(op.operator.option("fusedActivationFunction"))):
