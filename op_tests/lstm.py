@@ -92,7 +92,7 @@ def _cell(lstm: _Lstm, x: z.Operand, side: str = "") -> tuple[Operands, list[z.O
 
     def gate_bias(gate: str, fed: z.Operand, norm: z.Operand | None) -> z.Operand:
         scale = (scale_of(norm) / 1024 if norm else scale_of(x) * scale_of(fed)) if integer else None
-        return bias(f"{side}bias_{gate}", units, scale)
+        return bias(f"{side}bias_{gate}", units, scale, const=not lstm.fed_weights)
 
     from_x = each("x_to", lambda name: lstm.weights(name, [units, lstm.inputs]))
     norms = each("norm", lambda name: lstm.vector(name, 0.3, 1), lstm.layer_norm)
@@ -246,6 +246,7 @@ def make_bidirectional_sequence_lstm_tests(options: z.Options) -> None:
         {**two_kernels, **_PARTS, "merge": [True], "steps": [2]},
         *({**two_kernels, **aspect} for aspect in (_CLIPS, _UNBIASED, SIZES, {"activation": ACTIVATIONS})),
         {**two_kernels, **OLD_HYBRID},
+        {**two_kernels, **_FLOAT, "fed_weights": [True]},
         {**FIRST_FRAME, **LAYOUTS, "merge": [False], "aux": [z.OMITTED, "weighted"]},
     ]
     z.make_zip_of_models(

@@ -9,7 +9,7 @@ import numpy as np
 
 import zip_test_utils as z
 from op_tests._support import specimens
-from op_tests._support.specimens import ALIKE, BINARY, IMAGES, MOVERS, SPECIMENS, UNARY, Data, record
+from op_tests._support.specimens import ALIKE, BINARY, IMAGES, MOVERS, RECURRENT, SPECIMENS, UNARY, Data, record
 from opzip.ops.accuracy import Exact
 from opzip.ops.record import BIAS, WEIGHTS
 
@@ -20,6 +20,7 @@ _EXPONENTS = {
     **dict.fromkeys(["SQUARE", "SQUARED_DIFFERENCE"], range(-62, 62)),
     **dict.fromkeys(["L2_NORMALIZATION", "L2_POOL_2D", "LOCAL_RESPONSE_NORMALIZATION"], range(-55, 60)),
     **dict.fromkeys(["REDUCE_PROD", "UNSORTED_SEGMENT_PROD"], range(-14, 14)),
+    **dict.fromkeys(RECURRENT, range(-104, 105)),
 }
 # The highest exponents to leave out, since they overflow.
 _HEADROOM = dict.fromkeys(["ADD", "SUB", "DIV", "STABLEHLO_ADD", "COMPLEX_ABS"], 1) | {"HARD_SWISH": 3, "GELU": 3}
@@ -46,8 +47,8 @@ def _bands(name: str, dtype: str) -> list[tuple[int, int]]:
 
 
 def _spread(shape: Any, low: int, high: int, positive: bool) -> z.Array:
-    """Each exponent in turn, with one sign and then the other."""
-    turn = np.arange(math.prod(shape)).reshape(shape)
+    """Each exponent in turn, with one sign and then the other. Too few values for that skip evenly."""
+    turn = np.arange(math.prod(shape)).reshape(shape) * max(1, (high - low) // math.prod(shape))
     signs = 1 if positive else np.where(turn // (high - low) % 2, -1, 1)
     return signs * np.ldexp(np.random.uniform(1, 1.999, shape), low + turn % (high - low))
 
@@ -84,7 +85,7 @@ def _grids() -> Iterator[dict[Any, Any]]:
     ]:
         grid, bands = {"operator": [name], "dtype": [dtype]}, _bands(name, dtype)
         yield {**grid, "exponents": bands}
-        if name in _PRODUCTS or record(name).is_weighted:
+        if name in _PRODUCTS or (record(name).is_weighted and name not in RECURRENT):
             yield {**grid, "exponents": bands[1:-1:2], "cancels": [True]}
     yield {"operator": ["EXP"], "dtype": ["float32"], "exponents": [(7, 128)], "values": ["special"]}
 

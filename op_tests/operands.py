@@ -6,7 +6,7 @@ from typing import Any
 
 import zip_test_utils as z
 from op_tests._support import specimens
-from op_tests._support.specimens import ALIKE, BINARY, IMAGES, SPECIMENS, UNARY, Data, Use
+from op_tests._support.specimens import ALIKE, BINARY, IMAGES, SPECIMENS, UNARY, Data, State, Use
 
 _SHAPE, _IMAGE = [3, 4, 5], [2, 3, 4, 5]
 # Those that take a scalar, beside the elementwise ones.
@@ -22,7 +22,8 @@ def _plain(name: str) -> Use:
 
 def _constants(name: str) -> list[list[int]]:
     """None, all, and each operand by itself."""
-    every = list(range(len(_plain(name).operands)))
+    operands = enumerate(_plain(name).operands)
+    every = [position for position, x in operands if x is not None and not isinstance(x, State)]
     return [[], every, *([position] for position in every if len(every) > 1)]
 
 
@@ -65,9 +66,9 @@ def make_operands_tests(options: z.Options) -> None:
             operands[first] = replace(operands[first], positive=operands[first].positive or operands[second].positive)
         model = specimens.build(name, replace(plain, operands=operands), p["dtype"], const=p.get("const"))
         if "shared" in p:
-            [node], inputs = model.nodes, list(model.operands)
+            inputs = list(model.operands)
             inputs[second] = inputs[first]
-            return z.single_operator(name, inputs, model.outputs, options=node.options)
+            return replace(model, operands=inputs, nodes=[replace(model.nodes[0], inputs=inputs)])
         return model
 
     z.make_zip_of_models(

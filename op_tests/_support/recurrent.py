@@ -102,10 +102,10 @@ def _input_reach(activation: str | None) -> float:
     return 16 if activation == "RELU6" else 2
 
 
-def bias(name: str, size: int, scale: float | None = None, reach: float = 1) -> z.Operand:
+def bias(name: str, size: int, scale: float | None = None, reach: float = 1, const: bool = True) -> z.Operand:
     if scale:
         return z.random_operand(name, "int32", [size], -reach / scale, reach / scale, scale=scale, const=True)
-    return z.random_operand(name, "float32", [size], -reach, reach, const=True)
+    return z.random_operand(name, "float32", [size], -reach, reach, const=const)
 
 
 def scale_of(operand: Any) -> float:

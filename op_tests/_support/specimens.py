@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
+from op_tests._support.plain_operands import scalar_body
 from opzip.ops.accuracy import Exact
 from opzip.ops.record import BIAS, RECORDS, WEIGHTS, Record
 
@@ -22,6 +23,11 @@ class Data:
     dtype: str | None = None  # by default the case's
     positive: bool = False
     few: Sequence[int] = ()  # the values to choose from, where random ones would all give one result
+
+
+@dataclass(frozen=True)
+class State:
+    shape: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def _each(names: str, specimen: Callable[[Shape], Use]) -> dict[str, Callable[[S
     return dict.fromkeys(names.split(), specimen)
 
 
-def _thinned(shape: Shape, first: int) -> Shape:
+def _thinned(shape: Sequence[int], first: int) -> Shape:
     """Every other side is 1, so that no two axes of a broadcast can be merged."""
     return [1 if axis % 2 == first else side for axis, side in enumerate(shape)]
 
@@ -66,6 +72,15 @@ def _rows(shape: Shape) -> list[list[int]]:
 
 def _scattered_axes(shape: Shape) -> list[int]:
     return list(range(len(shape) - 1, -1, -3))
+
+
+def _cycled(values: list[int], shape: Shape) -> z.Array:
+    return np.resize(np.array(values, np.int32), shape)
+
+
+def _recurrent(shape: Shape, *sides: int) -> list[Any]:
+    """The weights, bias and state of a simple cell, for an input of `shape`."""
+    return [x for n in sides for x in (Data([n, shape[-1]]), Data([n, n]), Data([n]), State([shape[0], n]))]
 
 
 def _mask(shape: Shape) -> Data:
@@ -92,7 +107,7 @@ UNARY = {
 ALIKE = {
     **_each("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_AND ATAN2", lambda s: use(Data(s), Data(s))),
     **_each("STABLEHLO_MAXIMUM STABLEHLO_MINIMUM ADD_N", lambda s: use(Data(s), Data(s))),
-    "STABLEHLO_SHIFT_LEFT": lambda s: use(Data(s, positive=True), np.resize(np.int32([3, 0, 7, 1, 12]), s)),
+    "STABLEHLO_SHIFT_LEFT": lambda s: use(Data(s, positive=True), _cycled([3, 0, 7, 1, 12], s)),
     "PRELU": lambda s: use(Data(s), Data(_thinned(s, 0))),
     "SELECT": lambda s: use(_mask(s), Data(s), Data(s)),
 }
@@ -105,7 +120,7 @@ BINARY = {
         lambda s: use(*[Data(s, few=[2, -1, 3])] * 2, results=["bool"]),
     ),
     "POW": lambda s: use(Data(s, positive=True), Data(s)),
-    "RIGHT_SHIFT": lambda s: use(Data(s), np.resize(np.int32([3, 0, 5, 1, 2]), s)),
+    "RIGHT_SHIFT": lambda s: use(Data(s), _cycled([3, 0, 5, 1, 2], s)),
     "SELECT_V2": lambda s: use(_mask(s), Data(s), Data(s)),
 }
 REDUCTIONS = {
@@ -115,7 +130,7 @@ REDUCTIONS = {
     **_each("ARG_MAX ARG_MIN", lambda s: use(Data(s), [len(s) - 1], results=["int32"], outputType="int32")),
     **_each(
         "UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN",
-        lambda s: use(Data(s), np.resize(np.int32([1, 0, 1]), s[:2]), 2),
+        lambda s: use(Data(s), _cycled([1, 0, 1], s[:2]), 2),
     ),
     **_each("LOG_SOFTMAX L2_NORMALIZATION", lambda s: use(Data(s))),
     "SOFTMAX": lambda s: use(Data(s), beta=1),
@@ -124,6 +139,25 @@ REDUCTIONS = {
     "TOPK_V2": lambda s: use(Data(s), 2, results=[None, "int32"]),
     "WHERE": lambda s: use(Data(s), results=["int64"]),
     "SCATTER_ND": lambda s: use(_rows(s) * 2, Data([4, s[-1]]), s),
+    "UNIQUE": lambda s: use(Data([math.prod(s)]), results=[None, "int32"], idxOutType="int32"),
+    "STABLEHLO_SCATTER": lambda s: use(
+        Data(s),
+        _rows(s),
+        Data([2, s[-1]]),
+        updateWindowDims=[1],
+        insertedWindowDims=[*range(len(s) - 1)],
+        scatterDimsToOperandDims=[*range(len(s) - 1)],
+        indexVectorDim=1,
+        updateComputationSubgraphIndex=scalar_body("STABLEHLO_ADD", "float32"),
+    ),
+    "STABLEHLO_REDUCE_WINDOW": lambda s: use(
+        Data(s),
+        np.float32(0),
+        windowDimensions=(_margins(s)[:, 1] + 1).tolist(),
+        **{field: [1] * len(s) for field in ("windowStrides", "baseDilations", "windowDilations")},
+        padding=[0, 0] * len(s),
+        bodySubgraphIndex=scalar_body("STABLEHLO_ADD", "float32"),
+    ),
     "RFFT2D": lambda s: use(Data(s), [2, 4], results=["complex64"]),
     "FULLY_CONNECTED": lambda s: use(Data(s), Data([3, s[-1]]), Data([3]), keepNumDims=True),
     "BATCH_MATMUL": lambda s: use(Data(_thinned(s[:-2], 0) + s[-2:]), Data([*_thinned(s[:-2], 1), s[-1], 3])),
@@ -158,9 +192,18 @@ MOVERS = {
     "GATHER_ND": lambda s: use(Data(s), _rows(s)),
     "EMBEDDING_LOOKUP": lambda s: use([1, 0, 1], Data(s)),
     "SPARSE_TO_DENSE": lambda s: use([[*row, 1] for row in _rows(s)], s, Data([2]), Data([])),
-    "ONE_HOT": lambda s: use(np.resize(np.int32([2, 0, 1, 1]), s[1:]), 3, Data([]), Data([]), axis=len(s) // 2),
+    "ONE_HOT": lambda s: use(_cycled([2, 0, 1, 1], s[1:]), 3, Data([]), Data([]), axis=len(s) // 2),
     "MATRIX_DIAG": lambda s: use(Data(s[1:])),
     "MATRIX_SET_DIAG": lambda s: use(Data(s), Data([*s[:-2], min(s[-2:])])),
+    "STABLEHLO_GATHER": lambda s: use(
+        Data(s),
+        _rows(s),
+        offsetDims=[1],
+        collapsedSliceDims=[*range(len(s) - 1)],
+        startIndexMap=[*range(len(s) - 1)],
+        indexVectorDim=1,
+        sliceSizes=[1] * (len(s) - 1) + s[-1:],
+    ),
     "STABLEHLO_PAD": lambda s: use(
         Data(s),
         Data([]),
@@ -182,7 +225,14 @@ IMAGES = {
     "CONV_3D": lambda s: use(Data([1, *s]), Data([2, 1, 3, s[3], 3]), Data([3]), **_STEP_3D),
     "CONV_3D_TRANSPOSE": lambda s: use([1, *s[:3], 3], Data([2, 1, 3, 3, s[3]]), Data([1, *s]), Data([3]), **_STEP_3D),
 }
-SPECIMENS = UNARY | ALIKE | BINARY | REDUCTIONS | MOVERS | IMAGES
+# These take rank 3 alone.
+RECURRENT = {
+    "RNN": lambda s: use(Data(s[::2]), *_recurrent(s, 6)),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": lambda s: use(Data(s), *_recurrent(s, 6)),
+    "BIDIRECTIONAL_SEQUENCE_RNN": lambda s: use(Data(s), *_recurrent(s, 6, 2), None, None, None, mergeOutputs=True),
+    "SVDF": lambda s: use(Data(s[::2]), Data([6, s[-1]]), Data([6, 2]), Data([3]), State([s[0], 12]), rank=2),
+}
+SPECIMENS = UNARY | ALIKE | BINARY | REDUCTIONS | MOVERS | IMAGES | RECURRENT
 
 _NOT_FLOAT = {
     "bool": "LOGICAL_NOT LOGICAL_AND LOGICAL_OR REDUCE_ANY REDUCE_ALL WHERE",
@@ -240,6 +290,8 @@ def build(
 ) -> z.DirectModel:
     """`fill(position, data, dtype)` gives raw values. By default only the data that is not weights or bias is fed."""
     known = record(name)
+    has_state = any(isinstance(given, State) for given in plain.operands)
+    is_scalar = not any(given.shape for given in plain.operands if isinstance(given, Data))
     is_quantized = dtype in _QUANTIZED_TYPES
     scale, zero_point = 2.0**-4 * 0.8 / (256 if dtype == "int16" else 1), {"int8": -7, "uint8": 121}.get(dtype, 0)
     own: dict[str, Any] = {"scale": scale, "zero_point": zero_point} if is_quantized else {}
@@ -247,6 +299,8 @@ def build(
     def operand(position: int, given: Any) -> z.Operand | None:
         role, label = known.role(position), f"x{position}"
         is_const = position in const if const is not None else role in (WEIGHTS, BIAS) or not isinstance(given, Data)
+        if isinstance(given, State):
+            return z.state_operand(label, dtype, given.shape)
         if not isinstance(given, Data):
             kind = getattr(given, "dtype", "int32")
             return None if given is None else z.given_operand(label, kind, given, const=is_const)
@@ -255,7 +309,10 @@ def build(
             kind, quantization = given.dtype or dtype, {"scale": 2.0**-7, "zero_point": 128 * (dtype == "uint8")}
         if is_quantized and role is BIAS:
             kind, quantization = given.dtype or "int32", {"scale": scale * 2.0**-7}
-        return z.drawn_operand(label, kind, lambda: fill(position, given, kind), const=is_const, **quantization)
+        damping = 1 / 8 if has_state and role is WEIGHTS else 1  # so that the state does not grow
+        return z.drawn_operand(
+            label, kind, lambda: fill(position, given, kind) * damping, const=is_const, **quantization
+        )
 
     def result(position: int, kind: str | None) -> z.Operand:
         quantization: dict[str, Any] = {"scale": z.Fit(share)} if (kind == "int8" if kind else is_quantized) else {}
@@ -263,9 +320,11 @@ def build(
             quantization = dict(zip(own, known.fixed_output[dtype], strict=True))
         elif quantization and (known.same_quantization or isinstance(known.accuracy, Exact)):
             quantization = own
+        elif quantization and is_scalar:  # a fit to one value would put it at an end of the type
+            quantization = {"scale": 0.11, "zero_point": 3}
         return z.result(f"y{position}", kind or dtype, **quantization)
 
     inputs = [operand(*item) for item in enumerate(plain.operands)]
     outputs = [result(*item) for item in enumerate(plain.results)]
     options = z.builtin_options(**plain.options) if known.options else None
-    return z.single_operator(name, inputs, outputs, options=options)
+    return z.single_operator(name, inputs, outputs, options=options, invocations=1 + has_state)
