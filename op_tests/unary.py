@@ -206,6 +206,7 @@ def make_is_finite_tests(options: z.Options) -> None:
         [{**pointwise.special(*pointwise.SPECIALS), "shape": RANKS[1:]}],
         build_graph,
         expected_ops=["SUB", "EQUAL"],
+        tolerance=z.EXACT,  # a derived bound does not know that the two terms are one tensor
         constant_output=lambda p: "the limits are all finite" if p["kind"] == "limits" else None,
     )
 

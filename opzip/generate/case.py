@@ -56,7 +56,7 @@ class Draft:
         else:
             self.source = build_case_graph(declaration, self._parameters, seed, job.samples, job.batched)
             self._prepare_conversion(self.source)
-        self._unread = frozenset(self._parameters.unread)  # before the claims read any
+        self._unread = frozenset(self._parameters.unread - {"beyond_spec"})  # before the claims read any
         self._claims = declaration.claims_for(self._parameters)
 
     def _prepare_conversion(self, graph: CaseGraph) -> None:
