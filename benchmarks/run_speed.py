@@ -106,8 +106,7 @@ def main() -> None:
             measure("10,000 cases of 64 elements", write_archive(path, small), one_case)
             many = write_binary(path, [large_case(1_000_000)] * 50)
             measure("50 binary cases of 1,000,000 elements", many, one_case)
-            for elements in (1_000_000, 10_000_000):
-                measure(f"one case of {elements:,} elements", write_archive(path, [large_case(elements)]), one_case)
+            measure("one case of 10,000,000 elements", write_archive(path, [large_case(10_000_000)]), one_case)
 
 
 if __name__ == "__main__":

@@ -92,9 +92,8 @@ def _resized_network(options: z.Options) -> None:
         shapes = _SHAPES["image"][p["block_from_shape"] :]
         maker = Maker(p["dtype"], shapes[0])
         x, window = maker.fed("x"), {"padding": "SAME", "strideH": 1, "strideW": 1}
-        scaling = {"scale": 0.047, "zero_point": -9} if maker.is_quantized else {}
         wide, filtered, narrow, total = (
-            z.result(name, maker.dtype, **scaling) for name in ("wide", "filtered", "narrow", "total")
+            z.result(name, maker.dtype, **maker.scaling) for name in ("wide", "filtered", "narrow", "total")
         )
         nodes = [
             node("CONV_2D", [x, *maker.weights([16, 1, 1, 8])], [wide], fusedActivationFunction="RELU6", **window),
@@ -120,7 +119,8 @@ def make_signatures_tests(options: z.Options) -> None:
     """
 
     def build_model(p: z.Parameters) -> z.DirectModel:
-        shapes, bodies, makers = _SHAPES[p["varies"]], {}, {}
+        shapes, makers = _SHAPES[p["varies"]], {}
+        bodies: dict[str, z.Body] = {}
         for key, shape in zip((_MAIN, "large", "another"), shapes, strict=False):
             makers[key], layer = layer_of(p, shape)
             if bodies and p["shares"] != "nothing":

@@ -30,7 +30,7 @@ class Maker:
     def __init__(self, dtype: str, shape: Shape) -> None:
         self.is_quantized, self._has_integer_weights = dtype == "int8", dtype != "float32"
         self.dtype, self.shape = "int8" if self.is_quantized else "float32", list(shape)
-        self._scaling = {"scale": _STEP, "zero_point": _ZERO_POINT} if self.is_quantized else {}
+        self.scaling: dict[str, Any] = {"scale": _STEP, "zero_point": _ZERO_POINT} if self.is_quantized else {}
         self._draws: dict[z.Operand, Callable[[Shape], z.Array]] = {}
 
     def values(self, shape: Shape, *, positive: bool = False) -> z.Array:
@@ -42,7 +42,7 @@ class Maker:
         self, name: str, shape_for: Callable[[Shape], Shape] = list, *, positive: bool = False, scale: float = _STEP
     ) -> z.Operand:
         """`shape_for` gives its shape from the first input's."""
-        scaling = {**self._scaling, "scale": scale} if self.is_quantized else {}
+        scaling = {**self.scaling, "scale": scale} if self.is_quantized else {}
         return self.drawn(name, self.dtype, lambda shape: self.values(shape_for(shape), positive=positive), **scaling)
 
     def drawn(self, name: str, dtype: str, draw: Callable[[Shape], z.Array], **scaling: Any) -> z.Operand:
@@ -51,7 +51,7 @@ class Maker:
         return operand
 
     def constant(self, name: str, shape: Shape) -> z.Operand:
-        return z.given_operand(name, self.dtype, self.values(shape), const=True, **self._scaling)
+        return z.given_operand(name, self.dtype, self.values(shape), const=True, **self.scaling)
 
     def weights(self, shape: Shape, axis: int = 0, prefix: str = "") -> list[z.Operand]:
         """With their bias."""
@@ -72,12 +72,12 @@ class Maker:
     def computes(self, name: str, inputs: Sequence[z.Operand], **options: Any) -> z.Node:
         """A quantized result has the scale that the operator prescribes, or else one that fits."""
         scale, zero_point = _FIXED.get(name, (z.Fit(), 0))
-        scaling = {"scale": scale, "zero_point": zero_point} if self.is_quantized else {}
+        scaling: dict[str, Any] = {"scale": scale, "zero_point": zero_point} if self.is_quantized else {}
         return node(name, inputs, [z.result("y", self.dtype, **scaling)], **options)
 
     def moves(self, name: str, inputs: Sequence[z.Operand], outputs: int = 1, **options: Any) -> z.Node:
         """The results have the inputs' scale."""
-        results = [z.result(f"y{number or ''}", self.dtype, **self._scaling) for number in range(outputs)]
+        results = [z.result(f"y{number or ''}", self.dtype, **self.scaling) for number in range(outputs)]
         return node(name, inputs, results, **options)
 
     @property

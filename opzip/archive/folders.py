@@ -19,7 +19,8 @@ from opzip.errors import UsageError
 MEMBER_LIMIT = 1 << 30
 _DEEPEST_NESTING = 4
 _CHUNK = 1 << 20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, RuntimeError, OSError, ValueError)
+_INFLATING = zlib.error, cast(type[Exception], isal_zlib.error)
+_DAMAGE = (zipfile.BadZipFile, *_INFLATING, EOFError, RuntimeError, OSError, ValueError)
 
 
 def is_litter(name: str) -> bool:
