@@ -3,7 +3,7 @@ timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the 
 passes none. A run that is cut short still writes its results, marked as incomplete."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +14,12 @@ from opzip.cli import common
 from opzip.errors import UsageError
 
 if TYPE_CHECKING:
-    from opzip.archive.selection import Selection
+    from opzip.archive.selection import Selected, Selection
+    from opzip.archive.targets import Standard
+    from opzip.run.driver import Driver
     from opzip.run.known_failures import KnownFailures
     from opzip.run.results import Result, Run
+    from opzip.runtimes import RuntimeSpec
 
 USAGE = "opzip run ZIP_OR_FOLDER... [--runtime NAME]... [flags]"
 _FILES = {
@@ -84,6 +87,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         with contextlib.closing(driver.results(cases)) as results:
             hidden = _collect(run, results, total, known, verbose)
         _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
+        _blame_graphs(run, driver, specs, cases, common.standard(values))
         if hidden:
             print(f"... and {hidden} more failures. See them all with --verbose, --html or --json.")
         if known and not (run.shard or run.pieces or run.left_out) and all(item.judged for item in run.results):
@@ -170,6 +174,22 @@ def _mark_unrepeatable(run: "Run", positions: list[int]) -> None:
         result = run.results[position]
         run.results[position] = replace(result, message=f"{result.message}; {remark}")
         print(printable(f"crash on {result.runtime}: {result.label}: {remark}"))
+
+
+def _blame_graphs(
+    run: "Run", driver: "Driver", specs: "list[RuntimeSpec]", cases: "Sequence[Selected]", standard: "Standard"
+) -> None:
+    for number, spec in enumerate(specs):
+        start = number * len(cases)
+        if failed := [i for i in range(len(cases)) if run.results[start + i].is_a_failed_graph]:
+            from opzip.search.blame import fail_alone
+            from opzip.search.probe import Examination
+
+            with driver.pool(1) as pool:
+                culprits = fail_alone(pool, Examination(spec, standard), [cases[i] for i in failed])
+            for place, culprit in culprits.items():
+                position = start + failed[place]
+                run.results[position] = replace(run.results[position], fails_alone=culprit)
 
 
 def _note_unused(run: "Run", known: "KnownFailures") -> None:

@@ -37,6 +37,7 @@ def summarize(
             "custom": sorted({use.operator for use in found.uses if use.is_custom}),
         },
         "kernels": sorted({use.kernel for use in found.uses}),
+        "pairs": sorted({pair for use in found.uses for pair in use.pairs}),
         "versions": {
             name: {"covered": seen, "registered": registered.get(name, [])} for name, seen in versions.items()
         },
@@ -143,6 +144,8 @@ def _totals(summary: Summary) -> Iterator[tuple[str, str]]:
     count = len(operators["covered"])
     yield "operators", f"{count} of LiteRT's {count + len(operators['missing'])}{others}"
     yield "kernels", str(len(summary["kernels"]))
+    untyped = {pair.rpartition("\t")[0] for pair in summary["pairs"]}
+    yield "pairs", f"{len(untyped)}, or {len(summary['pairs'])} by the type between them"
     seen = sum(len({*item["covered"]} & {*item["registered"]}) for item in versions)
     yield "versions", f"{seen} of the {sum(len(item['registered']) for item in versions)} that these operators have"
     fields = [values for options in summary["options"].values() for values in options.values()]

@@ -31,6 +31,7 @@ class Use:
     options: Options | None
     faults: tuple[Fault, ...]
     sites: tuple[Site, ...]
+    pairs: tuple[str, ...]  # for each operand that an operator writes: that operator, this one and the type
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +87,11 @@ def _read_models(path: Path, infos: Sequence[CaseInfo]) -> Iterator[tuple[set[Us
 
 def _uses(model: Model) -> Iterator[Use]:
     for subgraph in model.subgraphs:
+        writers = {index: op.name for op in subgraph.operators for index in op.outputs if index != ABSENT}
         for op in subgraph.operators:
+            pairs = tuple(f"{writers[i]}\t{op.name}\t{subgraph.tensors[i].dtype}" for i in op.inputs if i in writers)
             faults, sites = tuple(faults_of(subgraph, op)), tuple(sites_of(subgraph, op))
-            yield Use(op.name, op.is_custom, op.version, _kernel(subgraph, op), op.options, faults, sites)
+            yield Use(op.name, op.is_custom, op.version, _kernel(subgraph, op), op.options, faults, sites, pairs)
 
 
 def _kernel(subgraph: Subgraph, operator: Operator) -> str:

@@ -100,7 +100,7 @@ def _outcome(run: Run, result: Result, texts: _Texts) -> Any:
         STATUSES.index(result.status),
         int(run.fails(result)),
         None if result.known is None else texts[result.known],
-        *(texts[text] for text in (result.message, result.log, program, "".join(case_filter), result.output)),
+        *(texts[text] for text in (result.full_message, result.log, program, "".join(case_filter), result.output)),
         result.invocation,
         result.mismatch,
     ]

@@ -22,9 +22,9 @@ def printable(text: str) -> str:
 def explanation(result: Result) -> str:
     """The message, with the output and the invocation that it is about."""
     if not result.output:
-        return result.message
+        return result.full_message
     invocation = f", invocation {result.invocation}" if result.invocation else ""
-    return f"output {result.output}{invocation}: {result.message}"
+    return f"output {result.output}{invocation}: {result.full_message}"
 
 
 def describe(run: Run, result: Result) -> str:
@@ -64,8 +64,23 @@ def notices(run: Run) -> list[str]:
         for part in missing_shards([replace(piece, run_shard=None) for piece in pieces] if run.shard else pieces):
             missing[part].append(runtime)
     lines += listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
+    lines += [line for name in run.runtimes for line in _failed_graphs(run, name)]
     lines += [_exactness(run, name) for name in run.runtimes if run.rounding]
     return lines + listing(run.left_out) + [f"No case passed on {name}." for name in run.runtimes_with_no_pass()]
+
+
+def _failed_graphs(run: Run, runtime: str) -> list[str]:
+    graphs = [
+        item for item in run.results if item.runtime == runtime and item.fails_alone is not None and run.fails(item)
+    ]
+    lines = []
+    if culprits := collections.Counter(item.fails_alone for item in graphs if item.fails_alone):
+        counts = ", ".join(f"{name} {count}" for name, count in culprits.most_common())
+        lines.append(f"Graphs on {runtime} that only repeat an operator's defect: {counts}.")
+    if together := [item.label for item in graphs if not item.fails_alone]:
+        lines.append(f"Graphs on {runtime} that fail while each of their operators passes alone: {len(together)}.")
+        lines += [f"  {label}" for label in listing(together)]
+    return lines
 
 
 def _exactness(run: Run, runtime: str) -> str:

@@ -31,13 +31,13 @@ class Driver:
         """Sets each runtime up once, so that one which cannot work is refused before any case runs."""
         versions = {}
         for spec in self._specs:
-            with self._pool(1) as pool:
+            with self.pool(1) as pool:
                 versions[as_text(spec.name)] = version_of(pool, spec)
         return versions
 
     def results(self, cases: Sequence[Selected]) -> Generator[Result, None, None]:
         for spec in self._specs:
-            with self._pool(max(1, min(self._jobs, len(cases)))) as pool:
+            with self.pool(max(1, min(self._jobs, len(cases)))) as pool:
                 outcomes = pool.run(_tasks(spec, cases, self._standard, pool.jobs))
                 for case, (task, _, outcome) in zip(cases, outcomes, strict=True):
                     yield _with_text_names(_result(task.context, case, outcome))
@@ -50,13 +50,13 @@ class Driver:
             crashed = [i for i in range(len(cases)) if run.results[start + i].status == "crash"][:_CRASHES_REPEATED]
             if not crashed or spec.kind == "command":  # whose every case has a process to itself
                 continue
-            with self._pool(1) as pool:
+            with self.pool(1) as pool:
                 tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], self._standard, 1))
                 outcomes = zip(crashed, pool.run(tasks), strict=True)
                 found += [start + i for i, (_, _, outcome) in outcomes if _is_verdict(outcome)]
         return found
 
-    def _pool(self, jobs: int) -> Pool:
+    def pool(self, jobs: int) -> Pool:
         preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
         return open_pool(jobs, list(preload), self._scheduler)
 

@@ -39,6 +39,19 @@ class Result:
     exact_integers: bool = False  # whether the run's rounding convention gave all of its expected values
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
     unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
+    fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if all pass
+
+    @property
+    def is_a_failed_graph(self) -> bool:
+        """A time-out is left out, since trying each operator could cost as many more."""
+        return self.judged and self.status in ("wrong", "error", "crash") and len(self.operators) > 1
+
+    @property
+    def full_message(self) -> str:
+        if self.fails_alone is None:
+            return self.message
+        blame = f"{self.fails_alone} fails alone too" if self.fails_alone else "each of its operators passes alone"
+        return f"{self.message}; {blame}"
 
     @property
     def judged(self) -> bool:

@@ -13,7 +13,7 @@ from opzip.model.cut import Cutter
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.ops.record import SHAPE
-from opzip.ops.table import record_of
+from opzip.ops.table import NoRecord, record_of
 from opzip.ops.versions import UNSET_VERSION, give_versions
 from opzip.reference.interpreter import INVALID_OPERANDS, Interpreter, Step
 from opzip.search.expected import Expected, Unfit, expect
@@ -96,8 +96,15 @@ def _values(expected: Expected) -> dict[int, Any]:
         if step.op.graph is expected.model.main:
             values.update(zip(step.op.operator.outputs, step.stored, strict=True))
 
-    Interpreter(expected.model, watch=watch).invoke(expected.invocation.inputs)
+    _run(expected.model, expected.invocation.inputs, watch)
     return values
+
+
+def _run(model: Model, inputs: list[Array], watch: Callable[[Step], None]) -> None:
+    try:
+        Interpreter(model, watch=watch).invoke(inputs)
+    except (NoRecord, NotImplementedError, *INVALID_OPERANDS) as error:
+        raise Unfit(str(error)) from None
 
 
 def _fed(expected: Expected) -> dict[int, Any]:
@@ -216,9 +223,6 @@ def _settled(model: Model, fed: dict[int, Array]) -> Expected:
                     raise Unfit("a result is empty")
                 tensor.shape, tensor.shape_signature = np.shape(stored), None
 
-    try:
-        Interpreter(model, watch=watch).invoke([fed[index] for index in model.main.inputs])
-    except (NotImplementedError, *INVALID_OPERANDS) as error:
-        raise Unfit(str(error)) from None
+    _run(model, [fed[index] for index in model.main.inputs], watch)
     give_versions(model)
     return _cut(model, fed, list(model.main.outputs))
