@@ -39,7 +39,7 @@ class Subject:
         self.graph = graph = self.model.subgraphs[self.number]
         self.input_names = [input_keys.get(index, graph.tensors[index].name) for index in graph.inputs]
         self.output_names = [output_keys.get(index, graph.tensors[index].name) for index in graph.outputs]
-        self._cutter = Cutter(self.model)
+        self._cutter = Cutter(self.model, keeps_order=True)
         self.producers = {index: node for node, op in enumerate(graph.operators) for index in op.outputs}
         self.unpacked: dict[int, Operator] = {}  # by the constant that it gives
         self.sources: dict[int, tuple[int, ...]] = {}  # by node, the tensors that it must be fed
@@ -97,7 +97,7 @@ class Subject:
             if is_unpacker and not sources and operator.outputs[0] in read:
                 self.unpacked[operator.outputs[0]] = operator
                 continue
-            self.sources[node] = sources
+            self.sources[node], operator.origin = sources, node
             fed |= {i: (i,) if self._is_value(i) else sources for i in operator.outputs if i != ABSENT}
 
     def _is_value(self, index: int) -> bool:

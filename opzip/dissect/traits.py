@@ -3,26 +3,20 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-from ai_edge_litert import schema_py_generated as schema
+from typing import NamedTuple
 
 from opzip.dissect.subject import UNPACKERS
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
-from opzip.model.options import TYPE_NAMES, Options, enum_names
+from opzip.model.options import Options
 from opzip.ops.record import BIAS, SHAPE, WEIGHTS, Record
 from opzip.ops.table import find_record, look_up
 from opzip.reference.interpreter import INVALID_OPERANDS
 from opzip.run.judge import working_type
+from opzip.search.listing import option_text
 
 # From the most general. Each of the first three implies those before it.
 OPERATOR, WORKING_TYPE, TYPES, RARITY, OPTION, PATH, PAIR = range(7)
 _USUAL_RANK = 4
-_VALUE_NAMES = {
-    "padding": enum_names(schema.Padding),
-    "fusedActivationFunction": enum_names(schema.ActivationFunctionType),
-    **dict.fromkeys(["outputType", "outType", "idxOutType", "inDataType", "outDataType"], TYPE_NAMES),
-}
 
 
 class Trait(NamedTuple):
@@ -107,8 +101,3 @@ def _rarities(graph: Subgraph, operator: Operator, record: Record | None, varyin
             "unscaled integers": tensor.dtype in ("int8", "uint8", "int16") and not tensor.quantization,
         }
         yield from (text for text, applies in rare.items() if applies)
-
-
-def option_text(field: str, value: Any) -> str:
-    value = f"{value:g}" if isinstance(value, float) else _VALUE_NAMES.get(field, {}).get(value, value)
-    return f"{field}={value}"

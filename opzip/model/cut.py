@@ -143,6 +143,7 @@ class Cutter:
                 operator.custom_options,
                 written(operator.intermediates, "intermediate"),
                 operator.mutating_inputs,
+                origin=operator.origin,
             )
             for operator in [source.operators[position] for position in positions]
         ]

@@ -76,6 +76,7 @@ class Operator:
     intermediates: tuple[int, ...] = ()
     mutating_inputs: tuple[bool, ...] = ()
     debug_index: int = ABSENT  # into the debug metadata
+    origin: int = field(default=ABSENT, compare=False)  # a mark that survives cutting, and is in no file
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.options.get(name, default) if self.options else default

@@ -16,16 +16,17 @@ from opzip.ops.record import SHAPE
 from opzip.ops.table import NoRecord, record_of
 from opzip.ops.versions import UNSET_VERSION, give_versions
 from opzip.reference.interpreter import INVALID_OPERANDS, Interpreter, Step
-from opzip.search.expected import Expected, Unfit, expect
+from opzip.search.expected import Expected, Unfit
 from opzip.tensors import Array, to_raw
 
-Edit = Callable[[], Expected]
+Draft = tuple[Model, list[Array]]  # with its inputs
+Edit = Callable[[], Draft]
 # What may stand in for a float operator whose own work plays no part in a failure, plainest first. Many runtimes
 # compute the second and the third in place, and make the last a view.
 _STAND_INS = {"NEG": 1, "TANH": 1, "ADD": 2, "RESHAPE": 1}
 
 
-def keeping(expected: Expected, positions: Collection[int]) -> Expected:
+def keeping(expected: Expected, positions: Collection[int]) -> Draft:
     """Only these operators. What the others gave them is fed, and what only the others read is an output."""
     main = expected.model.main
     kept = [operator for position, operator in enumerate(main.operators) if position in positions]
@@ -115,7 +116,7 @@ def _form(tensor: Tensor) -> tuple[Any, ...]:
     return tensor.dtype, tensor.shape, tensor.quantization
 
 
-def _cut(model: Model, fed: dict[int, Array], outputs: list[int]) -> Expected:
+def _cut(model: Model, fed: dict[int, Array], outputs: list[int]) -> Draft:
     """Operators keep their order, on which a memory plan depends. An input that nothing reads any more goes."""
     if not outputs:
         raise Unfit("it has no result")
@@ -129,7 +130,7 @@ def _cut(model: Model, fed: dict[int, Array], outputs: list[int]) -> Expected:
         return _cut(model, {index: array for index, array in fed.items() if index not in unread}, outputs)
     if not fed:
         raise Unfit("it has no input")
-    return expect(part, list(fed.values()))
+    return part, list(fed.values())
 
 
 def _copied(expected: Expected) -> Model:
@@ -140,7 +141,7 @@ def _copied(expected: Expected) -> Model:
     return model
 
 
-def _bypassing(expected: Expected, position: int, operand: int) -> Expected:
+def _bypassing(expected: Expected, position: int, operand: int) -> Draft:
     model = _copied(expected)
     (result,) = model.main.operators.pop(position).outputs
     for operator in model.main.operators:
@@ -149,7 +150,7 @@ def _bypassing(expected: Expected, position: int, operand: int) -> Expected:
     return _cut(model, _fed(expected), [index for index in outputs if index not in model.main.inputs])
 
 
-def _standing_in(expected: Expected, position: int, name: str, operands: list[int]) -> Expected:
+def _standing_in(expected: Expected, position: int, name: str, operands: list[int]) -> Draft:
     model = _copied(expected)
     main = model.main
     outputs = main.operators[position].outputs
@@ -162,7 +163,7 @@ def _standing_in(expected: Expected, position: int, name: str, operands: list[in
     return _settled(model, _fed(expected))
 
 
-def _with_options(expected: Expected, position: int, options: Options) -> Expected:
+def _with_options(expected: Expected, position: int, options: Options) -> Draft:
     model = _copied(expected)
     model.main.operators[position].options = options
     return _settled(model, _fed(expected))
@@ -183,7 +184,7 @@ def _holding_sizes(main: Subgraph) -> set[int]:
     }
 
 
-def _resized(expected: Expected, side: int, new: int, axis: int) -> Expected:
+def _resized(expected: Expected, side: int, new: int, axis: int) -> Draft:
     """An `axis` of 0 stands for every one."""
     model, fed = _copied(expected), _fed(expected)
     main = model.main
@@ -212,7 +213,7 @@ def _resized(expected: Expected, side: int, new: int, axis: int) -> Expected:
         return _settled(model, fed)
 
 
-def _settled(model: Model, fed: dict[int, Array]) -> Expected:
+def _settled(model: Model, fed: dict[int, Array]) -> Draft:
     """With the shapes and versions that follow from an edit."""
 
     def watch(step: Step) -> None:

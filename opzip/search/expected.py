@@ -1,6 +1,6 @@
 """A case that no set declares: its expected values and bounds come from the reference alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from opzip.archive.index import Case, CaseInfo, Invocation, describe_tensors, operators_of
@@ -41,6 +41,9 @@ class Expected:
         operators = operators_of(self.model)
         info = CaseInfo("trial/trial_", "", "trial", {}, operators, operators, inputs, outputs)
         return Case(info, content or write_model(self.model), self.model, [self.invocation])
+
+
+Bounding = Callable[[Model, list[Array]], Expected]
 
 
 def expect(model: Model, inputs: list[Array]) -> Expected:

@@ -95,7 +95,7 @@ class Fuzzer:
         for position, kind in enumerate(kinds_of(expected.model)):
             if steering.is_in_doubt(kind):
                 with contextlib.suppress(Unfit):
-                    alone = keeping(expected, {position})
+                    alone = expect(*keeping(expected, {position}))
                     result = self._probe(alone)
                     steering.note_alone(kind, result.status in _REFUSED)
                     if fails(result):

@@ -1,12 +1,18 @@
 """A small model as a few lines of text."""
 
+from typing import Any
+
 from ai_edge_litert import schema_py_generated as schema
 
 from opzip.coverage.faults import neutral_value
 from opzip.model.graph import ABSENT, Model, Operator, Tensor
-from opzip.model.options import enum_names
+from opzip.model.options import TYPE_NAMES, enum_names
 
-_ENUMS = {"padding": enum_names(schema.Padding), "fusedActivationFunction": enum_names(schema.ActivationFunctionType)}
+_ENUMS = {
+    "padding": enum_names(schema.Padding),
+    "fusedActivationFunction": enum_names(schema.ActivationFunctionType),
+    **dict.fromkeys(["outputType", "outType", "idxOutType", "inDataType", "outDataType"], TYPE_NAMES),
+}
 _MOST_SPELT_OUT = 8  # elements of a constant
 
 
@@ -19,8 +25,13 @@ def graph_lines(model: Model) -> list[str]:
         names |= {index: f"t{index}" for index in operator.outputs}
         names |= {index: f"y{main.outputs.index(index)}" for index in operator.outputs if index in main.outputs}
         results = ", ".join(f"{names[index]}: {_form(main.tensors[index])}" for index in operator.outputs)
-        lines.append(f"{results} = {operator.name}({', '.join([*operands, *_options(operator)])})")
+        line = f"{results} = {operator.name}({', '.join([*operands, *effective_options(operator)])})"
+        lines.append(line if operator.origin == ABSENT else f"{line}  # node {operator.origin}")
     return lines
+
+
+def option_text(name: str, value: Any) -> str:
+    return f"{name}={f'{value:g}' if isinstance(value, float) else _ENUMS.get(name, {}).get(value, value)}"
 
 
 def _form(tensor: Tensor) -> str:
@@ -37,11 +48,11 @@ def _constant(tensor: Tensor) -> str:
     return f"const {_form(tensor)}"
 
 
-def _options(operator: Operator) -> list[str]:
+def effective_options(operator: Operator) -> list[str]:
     """Those that do something."""
     options = operator.options
     return [
-        f"{name}={_ENUMS[name][value] if name in _ENUMS and isinstance(value, int) else value}"
+        option_text(name, value)
         for name, value in (options.fields if options else ())
         if options and (name == "padding" or value != neutral_value(options.table, name, value))
     ]

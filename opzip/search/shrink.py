@@ -9,7 +9,7 @@ from opzip.model.write import write_model
 from opzip.run.results import Result
 from opzip.search import edits
 from opzip.search.edits import Edit
-from opzip.search.expected import Expected, Unfit
+from opzip.search.expected import Bounding, Expected, Unfit, expect
 from opzip.search.probe import Probe
 from opzip.tensors import to_raw
 
@@ -30,9 +30,12 @@ class Shrinker:
     it invalid, and is never put down to the runtime.
     """
 
-    def __init__(self, failure: Failure, probe: Probe, control: Probe, most_loads: int = _MOST_LOADS) -> None:
+    def __init__(
+        self, failure: Failure, probe: Probe, control: Probe, most_loads: int = _MOST_LOADS, bounding: Bounding = expect
+    ) -> None:
         self.failure, self._probe, self._control = failure, probe, control
         self._loads_left, self._timeouts_left = most_loads, _MOST_TIMEOUTS
+        self._bounding = bounding
         self._tried: set[int] = set()
 
     def drop_operators(self) -> None:
@@ -56,11 +59,12 @@ class Shrinker:
             if self._loads_left <= 0 or self._timeouts_left <= 0:
                 break
             with contextlib.suppress(Unfit):
-                candidate = edit()
-                identity = hash((write_model(candidate.model), *map(to_raw, candidate.invocation.inputs)))
+                model, inputs = edit()
+                identity = hash((write_model(model), *map(to_raw, inputs)))
                 if identity in self._tried:
                     continue
                 self._tried.add(identity)
+                candidate = self._bounding(model, inputs)
                 if needs_control and self._control(candidate).status not in accepted:
                     continue
                 result = self._probe(candidate)
