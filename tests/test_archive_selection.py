@@ -11,6 +11,7 @@ import zipfile
 import pytest
 from archives import add_case, max_pool_case, members_of, run_results, write_archive, write_members
 
+from opzip.archive.labels import LabelFilter
 from opzip.archive.read import Archive
 from opzip.archive.selection import Criteria, select
 from opzip.cli import main
@@ -112,6 +113,6 @@ def test_what_is_no_archive_is_named(tmp_path):
 
 def test_what_is_left_out_is_counted_by_reason(tmp_path):
     cases = [*CASES, add_case(seed=3), add_case(seed=5, confirmation="disputed")]
-    selection = select([write_archive(tmp_path / "a.zip", cases)], Criteria(re.compile("add"), shard=Shard(2, 2)))
+    selection = select([write_archive(tmp_path / "a.zip", cases)], Criteria(LabelFilter.of("add"), shard=Shard(2, 2)))
     assert [case.label for case in selection.cases] == [cases[2].info.label]
     assert selection.left_out == {"filtered": 1, "disputed": 1, "in other shards": 1}

@@ -12,6 +12,7 @@ import numpy as np
 
 from opzip.archive import index
 from opzip.archive.index import Case, CaseInfo
+from opzip.archive.labels import bare_label
 from opzip.archive.limits import has_limits
 from opzip.archive.read import Archive
 from opzip.archive.selection import Selection
@@ -50,11 +51,6 @@ class Change:
 class Located:
     path: Path
     info: CaseInfo
-
-
-def bare_label(label: str) -> str:
-    """The label without what precedes it: our `SET/`, or upstream's output folder."""
-    return label[label.partition("=")[0].rfind("/") + 1 :]
 
 
 def diff_archives(

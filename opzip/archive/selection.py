@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from opzip.archive.folders import file_on_disk
 from opzip.archive.index import PARTIAL_SUFFIX, CaseInfo
+from opzip.archive.labels import LabelFilter
 from opzip.archive.pieces import Piece, parse_shard, whole_name
 from opzip.archive.read import Archive, open_archives
 from opzip.errors import UsageError
@@ -20,7 +20,7 @@ FILTERED, DISPUTED, IN_OTHER_SHARDS = "filtered", "disputed", "in other shards"
 
 @dataclass(frozen=True)
 class Criteria:
-    labels: re.Pattern[str] | None = None
+    labels: LabelFilter | None = None
     disputed: bool = False  # whether to take those too
     shard: Shard | None = None
 

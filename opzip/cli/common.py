@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from opzip.archive.labels import LabelFilter
 from opzip.errors import UsageError
 from opzip.workers.shards import Shard
 
@@ -26,18 +27,17 @@ def define_jobs(values: flags.FlagValues) -> None:
 
 
 def define_filter(values: flags.FlagValues) -> None:
-    text = "Only the cases whose label holds a match of this regular expression, or is this very text."
+    text = "Only the cases whose label holds a match of this regular expression, or is this very text, or with this id."
     flags.DEFINE_string("filter", None, text, flag_values=values)
 
 
-def label_filter(values: flags.FlagValues) -> re.Pattern[str] | None:
-    """A pattern to `search` labels with."""
+def label_filter(values: flags.FlagValues) -> LabelFilter | None:
     if values.filter is None:
         return None
     if re.match(r"[\w./-]*/\w+=.*[\[(]", values.filter) and "\\" not in values.filter and ".*" not in values.filter:
-        return re.compile(f"^{re.escape(values.filter)}$")  # a pasted label, whose brackets are not syntax
+        return LabelFilter.of(f"^{re.escape(values.filter)}$")  # a pasted label, whose brackets are not syntax
     try:
-        return re.compile(values.filter)
+        return LabelFilter.of(values.filter)
     except re.error as error:
         raise UsageError(f"--filter is not a regular expression: {error}. Put \\ before a literal bracket.") from None
 

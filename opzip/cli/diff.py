@@ -21,7 +21,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if len(arguments) != 2:
         raise UsageError(f"Name two zips or two folders of zips: {USAGE}")
 
-    from opzip.archive.diff import HARMLESS, KINDS, bare_label, diff_archives
+    from opzip.archive.diff import HARMLESS, KINDS, diff_archives
+    from opzip.archive.labels import bare_label
     from opzip.archive.selection import Criteria, select
     from opzip.report.terminal import printable
 

@@ -1,7 +1,6 @@
 """Runs a generation: hands grid points to the pool, and writes what comes back into zips, in order."""
 
 import itertools
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opzip.archive.index import PARTIAL_SUFFIX
+from opzip.archive.labels import LabelFilter
 from opzip.archive.pieces import shard_name
 from opzip.archive.read import Archive
 from opzip.archive.write import ArchiveWriter
@@ -32,7 +32,7 @@ class Request:
     folder: Path
     zips: Mapping[str, Sequence[str]]  # each zip's file name, and its sets
     report_per_set: bool = False
-    filter: re.Pattern[str] | None = None
+    filter: LabelFilter | None = None
     shard: Shard | None = None
     timeout: float = 120
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opzip.archive.diff import bare_label
+from opzip.archive.labels import bare_label
 from opzip.errors import UsageError
 from opzip.run.results import FAILING, Result, Run
 

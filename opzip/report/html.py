@@ -11,7 +11,7 @@ import jinja2
 import orjson
 
 from opzip import __version__
-from opzip.archive.diff import bare_label
+from opzip.archive.labels import bare_label
 from opzip.files import write_whole
 from opzip.report.changes import KINDS, CaseKey, Comparison, keyed
 from opzip.report.patterns import find_patterns

@@ -16,6 +16,7 @@ from opzip.errors import UsageError
 from opzip.model.entries import entry_of
 from opzip.model.graph import Model, Operator, Subgraph
 from opzip.ops.table import find_record
+from opzip.run.nodes import summarize_node
 from opzip.run.results import Result
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import DTYPES
@@ -116,6 +117,7 @@ def result_of(job: Assignment, info: CaseInfo, model: Model | None, **verdict: A
         parameters=info.parameters,
         operators=operators,
         dtype=_working_type(model, operators) if model else "",
+        node=_node(model, operators[0]) if model and len(operators) == 1 else "",
         archive=job.archive_as_given,
         **verdict,
     )
@@ -130,7 +132,7 @@ def _judge(runtime: Runtime, case: Case, targets: list[list[Target]]) -> dict[st
         accepted, earlier_log = True, _printed()
         verdict = _invoke_and_compare(runtime, case, targets)
     except Verdict as ruling:
-        verdict = {"status": ruling.status, "message": ruling.message}
+        verdict = {"status": ruling.status, "message": ruling.message, "left": ruling.left}
     except Exception as error:
         log = _printed()
         explained = runtime.explain(error, log, accepted=accepted)
@@ -156,6 +158,11 @@ def _invoke_and_compare(runtime: Runtime, case: Case, targets: list[list[Target]
     if runtime.reservation:
         raise runtime.reservation
     return {"status": "pass"}
+
+
+def _node(model: Model, name: str) -> str:
+    nodes = (summarize_node(graph, op) for graph in model.subgraphs for op in graph.operators if op.name == name)
+    return next(nodes, "")
 
 
 def _working_type(model: Model, under_test: tuple[str, ...]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from opzip.archive.labels import case_id
 from opzip.archive.pieces import Piece
 from opzip.errors import UsageError
 from opzip.files import write_whole
@@ -40,6 +41,8 @@ class Result:
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
     unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
     fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if all pass
+    left: tuple[str, ...] = ()  # with `not_delegated`, the operators that the delegate left, if it is known which
+    node: str = ""  # what the one operator under test holds, as run/nodes.py writes it
 
     @property
     def is_a_failed_graph(self) -> bool:
@@ -87,7 +90,7 @@ def rerun_command(run: Run, result: Result) -> str:
     """A shell command that runs just this case on this runtime."""
     flags = run.rerun_flags.get(result.runtime, ["--runtime", result.runtime])
     words = map(_shell_word, ["opzip", "run", result.archive, *flags])
-    return " ".join([*words, "--filter", shlex.quote(f"^{re.escape(result.label)}$")])
+    return " ".join([*words, "--filter", case_id(result.label)])
 
 
 def _shell_word(text: str) -> str:
@@ -139,7 +142,7 @@ def _result(case: dict[str, Any]) -> Result:
             raise ValueError(f"a case's {name} is not {'text' if kind is str else 'an object'}")
     if not case.keys() <= _RESULT_FIELDS:  # a later release may add fields without a new version
         case = {key: value for key, value in case.items() if key in _RESULT_FIELDS}
-    case["operators"] = tuple(case.get("operators", ()))
+    case["operators"], case["left"] = tuple(case.get("operators", ())), tuple(case.get("left", ()))
     if mismatch := case.get("mismatch"):
         index = mismatch.get("index")
         case["mismatch"] = Mismatch(**{**mismatch, "index": None if index is None else tuple(index)})

@@ -69,9 +69,10 @@ def _bare(outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
 class Verdict(Exception):
     """Ends a case with a status that the adapter is sure of."""
 
-    def __init__(self, status: str, message: str) -> None:
+    def __init__(self, status: str, message: str, left: tuple[str, ...] = ()) -> None:
         super().__init__(status, message)
         self.status, self.message = status, message
+        self.left = left  # the operators that a delegate did not take
 
 
 class RuntimeFailure(Exception):

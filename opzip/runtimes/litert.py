@@ -41,7 +41,10 @@ class Adapter(Runtime):
         if self._delegating:
             delegated = _delegated_operators(self._loaded.interpreter, main)
             if left := _left_to_the_cpu(workload, delegated):
-                verdict = Verdict("not_delegated", f"the delegate left {', '.join(left)} to LiteRT's own kernels")
+                message = f"the delegate left {', '.join(left)} to LiteRT's own kernels"
+                # Nothing shows that it took those of other subgraphs.
+                unseen = sorted(set(workload.under_test) - {operator.name for operator in main.operators})
+                verdict = Verdict("not_delegated", message, (*left, *unseen))
                 if not delegated:
                     raise verdict
                 self.reservation = verdict  # the part that was delegated can still be wrong
