@@ -9,9 +9,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from opzip.model.read import read_model
 from opzip.model.write import write_model
+from opzip.plugin import Crashed, NotDelegated
 from opzip.runtimes.loaded_model import LoadedModel
 
 
@@ -169,3 +171,36 @@ class StartsOnlyOnce(Crash):
     def misbehave(self):
         Path("crashed").touch()
         super().misbehave()
+
+
+class Tunable(OneStep):
+    def __init__(self, steps="0"):
+        self.steps = int(steps)
+
+
+class NotesInfo(Right):
+    def load(self, content, info):
+        Path("info.json").write_bytes(orjson.dumps(info))
+        super().load(content)
+
+
+class PartlyDelegated(TwoSteps):
+    def load(self, content):
+        super().load(content)
+        return NotDelegated("ADD is on the CPU") if self.operator.name == "ADD" else None
+
+
+class Compiles:
+    def __init__(self, takes="ADD", dies_on=""):
+        self.takes, self.dies_on = takes.split(), dies_on
+
+    def compile(self, content, info):
+        if self.dies_on in info.operators:
+            raise Crashed("the compiler died")
+        if self.takes != ["*"] and (left := set(info.under_test).difference(self.takes)):
+            raise NotDelegated(f"{min(left)} is on the CPU")
+        return f"{len(read_model(content).main.operators)} on the NPU"
+
+
+class MisspeltInvoke(Compiles):
+    load, invok = Right.load, Right.invoke

@@ -10,7 +10,7 @@ from opzip.cli import main
 from opzip.errors import UsageError
 from opzip.run.known_failures import KnownFailures
 from opzip.run.known_lines import format_line
-from opzip.run.results import STATUSES, Result
+from opzip.run.results import SHORTFALLS, Result
 
 LABEL = "conv/conv_padding='SAME',shape=[1,2],strides=(1,2),tag='#?'"
 
@@ -69,7 +69,7 @@ def test_a_runtime_may_be_a_plugin(tmp_path, runtime):
     assert known(tmp_path, f"{runtime}: {LABEL}  # wrong: x").match(Result(LABEL, runtime, "wrong"))
 
 
-@given(st.text(st.sampled_from(' ,=*#":\\/aé.\n'), min_size=1), st.sampled_from(STATUSES[1:]), st.text())
+@given(st.text(st.sampled_from(' ,=*#":\\/aé.\n'), min_size=1), st.sampled_from(SHORTFALLS), st.text())
 def test_a_written_line_excuses_just_its_verdict_and_runtime(runtime, status, message):
     line = format_line(Result(LABEL, runtime, status, message=message))
     [entry] = KnownFailures(Path("known.txt"), line.split("\n")).entries

@@ -91,7 +91,7 @@ def test_results_read_back(faulty, archive, tmp_path):
     [
         ("{", "not a results file"),
         ("[]", "not a results file"),
-        ('{"format_version": 2}', "Upgrade opzip"),
+        ('{"format_version": 3}', "Upgrade opzip"),
         ('{"format_version": 1, "cases": [{"label": "a", "runtime": "b", "status": "fine"}]}', "no status fine"),
     ],
 )

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from opzip.archive.targets import Standard
     from opzip.runtimes import RuntimeSpec
 
+_NAME_A_RUNTIME = ("runtime", "delegate", "command")
+
 
 def define_jobs(values: flags.FlagValues) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -46,17 +48,15 @@ def define_runtimes(values: flags.FlagValues) -> None:
     repeatable = {
         "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, "
         "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
-        "delegate_option": "KEY=VALUE for the delegate",
+        "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`",
+        "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`",
+        "option": "KEY=VALUE for every runtime, or NAME:KEY=VALUE for one",
+        "delegate_option": "KEY=VALUE for every delegate",
         "op_registerer": "LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION, which registers custom-op kernels",
     }
     for name, text in repeatable.items():
-        flags.DEFINE_multi_string(name, [], text, flag_values=values)
-    texts = {
-        "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`.",
-        "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`.",
-    }
-    for name, text in texts.items():
-        flags.DEFINE_string(name, None, text, flag_values=values)
+        naming = ". Put NAME= first to name it in the results" if name in _NAME_A_RUNTIME else ""
+        flags.DEFINE_multi_string(name, [], text + naming, flag_values=values)
     flags.DEFINE_float("timeout", 60, "Seconds that a runtime may take for one case.", flag_values=values)
 
 
@@ -64,10 +64,9 @@ def runtimes(values: flags.FlagValues) -> "list[RuntimeSpec]":
     from opzip.runtimes.registry import select_runtimes
 
     return select_runtimes(
-        values.runtime,
-        delegate=values.delegate,
+        {flag: getattr(values, flag) for flag in _NAME_A_RUNTIME},
+        options=values.option,
         delegate_options=values.delegate_option,
-        command=values.command,
         registerers=values.op_registerer,
         timeout=values.timeout,
     )

@@ -1,5 +1,5 @@
 """Draws graphs of about ten operators, runs them on a runtime, and shrinks each failure to a few operators. The
-findings go into an ordinary zip. Exits with 1 if there are any, or if the runtime passes no graph."""
+findings go into an ordinary zip. Exits with 1 if there are any, or if the runtime passes or compiles no graph."""
 
 from pathlib import Path
 
@@ -61,6 +61,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
                 f"Wrote {len(fuzzer.findings)} findings to {output}." if fuzzer.findings else "No finding, so no zip."
             )
             progress.say(printable("\n".join(lines)))
-    if not fuzzer.verdicts["pass"]:
+    if compiled := fuzzer.verdicts["compiled"]:
+        print("No value was checked in the graphs that were only compiled.")
+    if not (succeeded := fuzzer.verdicts["pass"] + compiled):
         print("No graph passed, so this says little of the runtime.")
-    return int(bool(fuzzer.findings) or not fuzzer.verdicts["pass"])
+    return int(bool(fuzzer.findings) or not succeeded)

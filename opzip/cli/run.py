@@ -161,7 +161,7 @@ def _collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownF
             run.results.append(result)
             progress.advance()
             failures[result.runtime] += (fails := run.fails(result))
-            if (verbose and result.status != "pass") or (fails and failures[result.runtime] <= _SHOWN_PER_RUNTIME):
+            if (verbose and not result.succeeded) or (fails and failures[result.runtime] <= _SHOWN_PER_RUNTIME):
                 progress.say(describe(run, result))
     return 0 if verbose else sum(max(0, count - _SHOWN_PER_RUNTIME) for count in failures.values())
 

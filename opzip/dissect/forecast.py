@@ -28,7 +28,7 @@ class _Evidence:
 
     @property
     def fails(self) -> bool:
-        return self.result.status != "pass"
+        return not self.result.succeeded
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,11 @@ class _Record:
             if nodes is None and is_alone:
                 nodes = [Node(0, 0, general_traits(result.operators[0], result.dtype), 0)]
             tested = [node for node in nodes or () if node.operator in result.operators]
-            for node in (nodes or ()) if result.status == "pass" else tested:
+            for node in (nodes or ()) if result.succeeded else tested:
                 traits = node.traits
-                if result.status != "pass" and len(tested) > 1:
+                if not result.succeeded and len(tested) > 1:
                     traits = [t for t in traits if t.kind == PAIR and t.detail in result.operators and len(tested) == 2]
-                elif result.status != "pass":
+                elif not result.succeeded:
                     traits = [trait for trait in traits if trait.kind != PAIR]
                 evidence = _Evidence(frozenset(traits), node.layout, result)
                 for trait in traits:
@@ -155,7 +155,7 @@ def _is_odd(item: _Evidence, own: frozenset[Trait]) -> bool:
 
 def _finding(heading: str, trait: Trait, evidence: Sequence[_Evidence], which: str) -> _Finding:
     results = {(item.result.archive, item.result.label): item.result for item in evidence}.values()
-    failing = [result for result in results if result.status != "pass"]
+    failing = [result for result in results if not result.succeeded]
     statuses = collections.Counter(result.status for result in failing).most_common()
     example = next(result for result in failing if result.status == statuses[0][0])
     return _Finding(

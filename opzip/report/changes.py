@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opzip.archive.labels import bare_label
 from opzip.errors import UsageError
-from opzip.run.results import FAILING, Result, Run
+from opzip.run.results import FAILING, SUCCESSES, Result, Run
 
 KINDS = ("newly failing", "lost support", "fixed", "gained support", "other verdict", "added", "removed")
 _REGRESSIONS = ("newly failing", "lost support")
@@ -70,11 +70,13 @@ def compare_runs(old: Run, new: Run) -> Comparison:
 
 
 def _kind(before: str, after: str) -> str:
-    if after == "pass":
+    if after == "compiled" and before in ("pass", "wrong"):  # its values are no longer checked
+        return "lost support" if before == "pass" else "other verdict"
+    if after in SUCCESSES:
         return "fixed" if before in FAILING else "gained support"
     if after in FAILING:
         return "other verdict" if before in FAILING else "newly failing"
-    return "lost support" if before == "pass" else "other verdict"
+    return "lost support" if before in SUCCESSES else "other verdict"
 
 
 def _notes(old: Run, new: Run) -> Iterator[str]:
@@ -98,7 +100,7 @@ def format_comparison(comparison: Comparison) -> str:
         lines.append(f"{kind.capitalize()} ({count:,}):")
         for change in [change for change in comparison.changes if change.kind == kind][:_MOST_LISTED]:
             verdicts = " -> ".join(filter(None, (change.before, change.after)))
-            known = " (known)" if change.after not in (None, "pass") and change.result.known is not None else ""
+            known = " (known)" if change.after not in (None, *SUCCESSES) and change.result.known is not None else ""
             lines.append(f"  {change.result.label} on {change.result.runtime}: {verdicts}{known}")
         if count > _MOST_LISTED:
             lines.append(f"  and {count - _MOST_LISTED:,} more, which the HTML report lists")

@@ -45,13 +45,14 @@ def _add_case(suite: ElementTree.Element, run: Run, result: Result) -> None:
         if result.known is not None:
             ElementTree.SubElement(case, "system-out").text = _text(f"unexpected pass, listed as: {result.known}")
         return
-    message = f"{result.status}: {explanation(result)}"
+    message = f"{result.status}{', with no value checked' * result.succeeded}: {explanation(result)}".rstrip(": ")
     if run.fails(result):
         tag = "error" if result.status in ("error", "crash", "timeout") else "failure"
         outcome = ElementTree.SubElement(case, tag, type=result.status, message=_text(message))
         outcome.text = _text(f"{message}\nrerun: {rerun_command(run, result)}")
     else:
-        known = "" if result.known is None else f"known failure ({result.known}); "
+        listed = "unexpected, listed as a failure" if result.succeeded else "known failure"
+        known = "" if result.known is None else f"{listed} ({result.known}); "
         ElementTree.SubElement(case, "skipped", message=_text(known + message))
     if result.log:
         ElementTree.SubElement(case, "system-err").text = _text(result.log)

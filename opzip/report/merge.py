@@ -61,7 +61,7 @@ def _results_under(strict: bool, run: Run) -> list[Result]:
         return run.results
     return [
         result
-        if result.status == "pass" or result.status in FAILING or result.known is not None
+        if result.succeeded or result.status in FAILING or result.known is not None
         else replace(result, known="its job ran without --strict")
         for result in run.results
     ]

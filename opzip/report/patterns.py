@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from opzip.run.results import FAILING, STATUSES, Result
+from opzip.run.results import FAILING, SHORTFALLS, SUCCESSES, Result
 
 _MOST_CONDITIONS = 4
 _MOST_VALUES = 3
@@ -48,8 +48,8 @@ def find_patterns(results: Iterable[Result]) -> list[Pattern]:
 
 
 def _patterns_of(set_name: str, runtime: str, by_status: dict[str, list[Result]]) -> Iterator[Pattern]:
-    passing = [result.parameters for result in by_status.get("pass", [])]
-    present = [status for status in STATUSES if status in by_status and status != "pass"]
+    passing = [result.parameters for status in SUCCESSES for result in by_status.get(status, [])]
+    present = [status for status in SHORTFALLS if status in by_status]
     failing = tuple(status for status in present if status in FAILING)
 
     def pattern(verb: str, statuses: tuple[str, ...]) -> Iterator[Pattern]:

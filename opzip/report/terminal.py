@@ -11,6 +11,7 @@ from opzip.run.results import STATUSES, Result, Run, rerun_command
 
 _LOG_LINES = 8
 _LISTED = 10
+_SUCCESS = {"pass": "pass", "compiled": "compilation"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -39,16 +40,20 @@ def describe(run: Run, result: Result) -> str:
 
 def summary(run: Run) -> str:
     """The unexpected passes, a line for each runtime, and what these totals do not cover."""
-    passes = [result for result in run.results if result.status == "pass" and result.known is not None]
-    lines = listing([f"unexpected pass on {item.runtime}: {item.label}  # {item.known}" for item in passes])
+    passes = [result for result in run.results if result.succeeded and result.known is not None]
+    lines = listing(
+        [f"unexpected {_SUCCESS[item.status]} on {item.runtime}: {item.label}  # {item.known}" for item in passes]
+    )
     counts = collections.Counter((result.runtime, result.status) for result in run.results)
     known = collections.Counter(
-        (result.runtime, result.status == "pass") for result in run.results if result.known is not None
+        (result.runtime, result.succeeded) for result in run.results if result.known is not None
     )
     for name, version in run.runtimes.items():
-        tally = [f"{counts[name, status]} {status}" for status in STATUSES if counts[name, status] or status == "pass"]
+        best = "compiled" if counts[name, "compiled"] else "pass"
+        tally = [f"{counts[name, status]} {status}" for status in STATUSES if counts[name, status] or status == best]
         notes = [f"{known[name, False]} known"] if known[name, False] else []
-        notes += [f"{known[name, True]} unexpected among the passes"] if known[name, True] else []
+        among = "passes" if best == "pass" else "successes"
+        notes += [f"{known[name, True]} unexpected among the {among}"] if known[name, True] else []
         lines.append(f"{name}{version and f' ({version})'}: {'; '.join([', '.join(tally), *notes])}")
     return printable("\n".join(lines + notices(run)))
 
@@ -65,6 +70,8 @@ def notices(run: Run) -> list[str]:
             missing[part].append(runtime)
     lines += listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
     lines += [line for name in run.runtimes for line in _failed_graphs(run, name)]
+    compiled = collections.Counter(result.runtime for result in run.results if result.status == "compiled")
+    lines += [f"No value was checked in the cases that {name} only compiled: {n}." for name, n in compiled.items()]
     lines += [_exactness(run, name) for name in run.runtimes if run.rounding]
     return lines + listing(run.left_out) + [f"No case passed on {name}." for name in run.runtimes_with_no_pass()]
 

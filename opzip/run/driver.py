@@ -53,7 +53,7 @@ class Driver:
             with self.pool(1) as pool:
                 tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], self._standard, 1))
                 outcomes = zip(crashed, pool.run(tasks), strict=True)
-                found += [start + i for i, (_, _, outcome) in outcomes if _is_verdict(outcome)]
+                found += [start + i for i, (_, _, outcome) in outcomes if _is_no_crash(outcome)]
         return found
 
     def pool(self, jobs: int) -> Pool:
@@ -76,8 +76,8 @@ def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], standard: Standard, job
             yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
 
 
-def _is_verdict(outcome: object) -> bool:
-    return isinstance(outcome, Result) and outcome.judged
+def _is_no_crash(outcome: object) -> bool:
+    return isinstance(outcome, Result) and outcome.judged and outcome.status != "crash"
 
 
 def _result(job: judge.Assignment, case: Selected, outcome: Result | Lost) -> Result:

@@ -93,6 +93,8 @@ def verdict_on(spec: RuntimeSpec, case: Case, targets: list[list[Target]], numbe
             verdict = _judge(runtime, case, targets)
         working_on(number, SETUP_SECONDS)
     log = _printed()
+    if verdict["status"] == "compiled":
+        return {"status": "compiled", "message": _encodable(verdict["message"])}
     if verdict["status"] != "pass":
         verdict["log"] = f"{verdict.get('log', '')}\n{log}".strip()[-LOG_BYTES:]
         verdict["message"] = _encodable(verdict["message"])

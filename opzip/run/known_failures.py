@@ -9,7 +9,7 @@ from pathlib import Path
 from opzip.errors import UsageError
 from opzip.files import write_whole
 from opzip.run.known_lines import Entry, format_line, parse_line
-from opzip.run.results import FAILING, STATUSES, Result
+from opzip.run.results import FAILING, SHORTFALLS, Result
 
 FORMAT_VERSION = 1
 _HEADER = [
@@ -18,6 +18,7 @@ _HEADER = [
 ]
 _VERSION = re.compile(r"#\s*opzip known failures, format (\d{1,9})")
 _BRACKETED = r"[\1]"  # makes fnmatch take a character literally
+_DISPROVED_BY = {"pass": SHORTFALLS, "compiled": tuple(status for status in SHORTFALLS if status != "wrong")}
 
 
 class KnownFailures:
@@ -48,8 +49,8 @@ class KnownFailures:
         if not result.judged:
             return None
         scopes = [(runtime, status) for runtime in (result.runtime, None) for status in (result.status, None)]
-        # A pass is unexpected if the case is listed by name, for whatever verdict.
-        others = [(result.runtime, status) for status in STATUSES[1:]] if result.status == "pass" else []
+        # A success is unexpected if the case is listed by name, for whatever verdict it disproves.
+        others = [(result.runtime, status) for status in _DISPROVED_BY.get(result.status, ())]
         for runtime, status in [*scopes, *others]:
             if literal := self._literal.get((runtime, status, result.label)):
                 return literal
@@ -65,7 +66,7 @@ class KnownFailures:
     def update(self, results: Sequence[Result], *, complete: bool = True) -> tuple[int, int]:
         """Rewrites the file, and returns how many lines were added and removed. An incomplete run removes none."""
         judged = [result for result in results if result.judged]
-        unlisted = [result for result in judged if result.status != "pass" and not self.match(result)]
+        unlisted = [result for result in judged if not result.succeeded and not self.match(result)]
         added = {(result.runtime, result.label, result.status): format_line(result) for result in unlisted}
         stale = self._stale_lines(judged) if complete else set()
         kept = [line for number, line in enumerate(self._lines, 1) if number not in stale]
@@ -83,7 +84,9 @@ class KnownFailures:
         stale = set()
         for line, entries in by_line.items():
             (runtime, pattern), *others = {(entry.runtime, entry.pattern) for entry in entries}
-            excused = {status for entry in entries for status in ([entry.status] if entry.status else STATUSES[1:])}
+            excused = {status for entry in entries for status in ([entry.status] if entry.status else SHORTFALLS)}
+            if excused == {"wrong"}:
+                excused.add("compiled")  # which says nothing of values
             if excused & FAILING:  # a memory bug gives now one of these, now another
                 excused |= FAILING
             verdicts = seen.get((runtime, pattern))

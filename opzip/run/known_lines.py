@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opzip.run.results import STATUSES, Result
+from opzip.run.results import SHORTFALLS, Result
 from opzip.tensors import DTYPES
 
-_VERDICTS = STATUSES[1:]
 _RUNTIME = r'"(?:[^"\\]|\\.)*"|[^\s=*,]+?'
 _LINE = re.compile(
     r"(?:(?:(?P<statuses>\w+(?:,\s*\w+)*)\s+on\s+)?"
@@ -46,9 +45,9 @@ def parse_line(number: int, line: str) -> list[Entry]:
     statuses: Sequence[str | None] = [None]
     if parts["statuses"]:
         statuses = re.split(r",\s*", parts["statuses"])
-        if unknown := [status for status in statuses if status not in _VERDICTS]:
-            raise ValueError(f"{unknown[0]} is not one of {', '.join(_VERDICTS)}")
-    elif reason.startswith(tuple(f"{verdict}:" for verdict in _VERDICTS)):  # where opzip 0.1.0 wrote the verdict
+        if unknown := [status for status in statuses if status not in SHORTFALLS]:
+            raise ValueError(f"{unknown[0]} is not one of {', '.join(SHORTFALLS)}")
+    elif reason.startswith(tuple(f"{verdict}:" for verdict in SHORTFALLS)):  # where opzip 0.1.0 wrote the verdict
         statuses = [reason.partition(":")[0]]
     runtimes: Sequence[str | None] = [parts["path"]]
     if parts["runtimes"]:

@@ -14,8 +14,10 @@ from opzip.errors import UsageError
 from opzip.files import write_whole
 from opzip.tolerance.compare import Mismatch
 
-FORMAT_VERSION = 1
-STATUSES = ("pass", "wrong", "unsupported", "not_delegated", "error", "crash", "timeout")
+FORMAT_VERSION = 2  # a file with no `compiled` is written as 1
+SUCCESSES = ("pass", "compiled")  # the second is the best that a runtime can get which computes no values
+SHORTFALLS = ("wrong", "unsupported", "not_delegated", "error", "crash", "timeout")
+STATUSES = SUCCESSES + SHORTFALLS
 FAILING = frozenset({"wrong", "error", "crash", "timeout"})
 
 
@@ -32,7 +34,7 @@ class Result:
     dtype: str = ""  # what they work in: "int8" for a quantized model with float ends
     archive: str = ""
     message: str = ""
-    log: str = ""  # what the runtime printed; dropped for a pass
+    log: str = ""  # what the runtime printed; dropped for a success
     output: str = ""  # the name of the failing output
     invocation: int = 0  # the failing one, from 0
     mismatch: Mismatch | None = None
@@ -57,6 +59,10 @@ class Result:
         return f"{self.message}; {blame}"
 
     @property
+    def succeeded(self) -> bool:
+        return self.status in SUCCESSES
+
+    @property
     def judged(self) -> bool:
         return not (self.unreadable or self.unstarted)
 
@@ -77,11 +83,11 @@ class Run:
 
     def fails(self, result: Result) -> bool:
         """Whether this result makes the run fail."""
-        return result.known is None and (result.status in FAILING or (self.strict and result.status != "pass"))
+        return result.known is None and (result.status in FAILING or (self.strict and not result.succeeded))
 
     def runtimes_with_no_pass(self) -> list[str]:
         """Each fails the run, as nothing shows that it works. One that an incomplete run never reached is not named."""
-        passing = {result.runtime for result in self.results if result.status == "pass"}
+        passing = {result.runtime for result in self.results if result.succeeded}
         reached = {result.runtime for result in self.results if result.judged} if self.incomplete else self.runtimes
         return [name for name in self.runtimes if name in reached and name not in passing]
 
@@ -101,8 +107,9 @@ def _shell_word(text: str) -> str:
 
 def write_results(path: Path, run: Run) -> None:
     header = {item.name: getattr(run, item.name) for item in fields(Run) if item.name != "results"}
+    version = FORMAT_VERSION if any(result.status == "compiled" for result in run.results) else 1
     # One case to a line, for grep and diff.
-    opening = orjson.dumps({"format_version": FORMAT_VERSION, **header})[:-1]
+    opening = orjson.dumps({"format_version": version, **header})[:-1]
     write_whole(path, b'%b,"cases":[\n%b\n]}\n' % (opening, b",\n".join(map(orjson.dumps, run.results))))
 
 

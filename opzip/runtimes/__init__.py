@@ -3,12 +3,14 @@
 import abc
 import re
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from opzip.archive.index import CallInfo, Case, TensorInfo
+from opzip.errors import UsageError, did_you_mean
 from opzip.model.entries import Entry
-from opzip.model.graph import Model
+from opzip.model.graph import SIGNATURE_KEY, Model
 from opzip.tensors import Array
 
 # How runtimes word the refusal of an operator, a type or an option.
@@ -22,17 +24,18 @@ _A_TYPE = re.compile(r"type|\b(kTfLite)?((u?int|b?float|complex)\d+|float\b|bool
 class RuntimeSpec:
     """All that a worker needs to set a runtime up."""
 
-    name: str
+    name: str  # in results
     kind: str  # the module here
     target: str = ""  # LiteRT's kernels, a plug-in's MODULE:CLASS, or a command line
     package: str = ""  # the runtime's own, by the name that is imported
     extra: str = ""  # the one that installs that package
     takes_registerers: bool = False
     delegate: str | None = None
-    delegate_options: tuple[tuple[str, str], ...] = ()
+    options: tuple[tuple[str, str], ...] = ()
     registerers: tuple[str, ...] = ()
     timeout: float = 60
     folder: str = "."  # where the user's relative paths and modules are
+    chosen_by: tuple[str, ...] = ()  # the flag and its value, as given
 
     @property
     def module(self) -> str:
@@ -61,15 +64,21 @@ class Workload:
         ends = info.inputs, _bare(info.outputs)
         return cls(info.label, case.content, case.model, info.operators, info.under_test, *ends, feeds, calls)
 
+    @property
+    def every_call(self) -> tuple[CallInfo, ...]:
+        """For each invocation, also where they are all alike."""
+        return self.calls or (CallInfo(SIGNATURE_KEY, self.inputs, self.outputs),) * len(self.feeds)
+
 
 def _bare(outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
     return tuple(TensorInfo(end.name, end.dtype, end.shape, end.quantization) for end in outputs)
 
 
 class Verdict(Exception):
-    """Ends a case with a status that the adapter is sure of."""
+    """Ends a case with a status that the adapter is sure of. Only the comparison of outputs gives `pass`."""
 
     def __init__(self, status: str, message: str, left: tuple[str, ...] = ()) -> None:
+        assert status != "pass"
         super().__init__(status, message)
         self.status, self.message = status, message
         self.left = left  # the operators that a delegate did not take
@@ -88,9 +97,12 @@ class Runtime(abc.ABC):
     version = ""
     refusal = re.compile(REFUSAL, re.IGNORECASE)
     reservation: Verdict | None = None  # set by `load`: what the case gets in place of a pass
+    # Each option's values, the default first. With none it takes any text, and is "" by default. None takes any key.
+    takes: ClassVar[Mapping[str, tuple[str, ...]] | None] = {}
 
     def __init__(self, spec: RuntimeSpec) -> None:
         self.spec = spec
+        self.options = dict(spec.options) if self.takes is None or spec.delegate else _checked(spec, self.takes)
 
     @abc.abstractmethod
     def load(self, workload: Workload) -> None:
@@ -132,6 +144,36 @@ class Runtime(abc.ABC):
     def refuses_a_type(self, reason: str) -> bool:
         """Whether one sentence both refuses and speaks of a type."""
         return any(self.refusal.search(part) and _A_TYPE.search(part) for part in re.split(r"\n|Node number", reason))
+
+
+class Compiler(Runtime):
+    """A runtime that runs nothing. It gives a verdict on placement, and none on values."""
+
+    @abc.abstractmethod
+    def compile(self, workload: Workload) -> str:
+        """Returns a remark, or "", if every operator under test is on the target. Otherwise raises."""
+
+    def load(self, workload: Workload) -> None:
+        raise Verdict("compiled", self.compile(workload))
+
+    def invoke(self, inputs: list[Array]) -> list[Array]:
+        raise AssertionError("`load` ends each case")
+
+    def why_not_calls(self, workload: Workload) -> str | None:
+        return None
+
+    def close(self) -> None:
+        """There is no loaded model."""
+
+
+def _checked(spec: RuntimeSpec, takes: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    for key, value in spec.options:
+        if key not in takes:
+            known = f"It takes {', '.join(takes)}." if takes else "It takes none. Write NAME:KEY=VALUE for one runtime."
+            raise UsageError(f"{spec.name} has no option {key}.{did_you_mean(key, takes)} {known}")
+        if takes[key] and value not in takes[key]:
+            raise UsageError(f"The option {key} of {spec.name} takes {', '.join(takes[key])}, not {value}.")
+    return {key: next(iter(values), "") for key, values in takes.items()} | dict(spec.options)
 
 
 def _comes_from(error: Exception, package: str) -> bool:

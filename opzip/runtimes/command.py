@@ -16,7 +16,6 @@ import orjson
 from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import CallInfo, TensorInfo
 from opzip.errors import UsageError
-from opzip.model.graph import SIGNATURE_KEY
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
 from opzip.tensors import Array, from_raw, to_raw
 from opzip.workers.inside import run_program
@@ -48,7 +47,7 @@ class Adapter(Runtime):
     def load(self, workload: Workload) -> None:
         """One run of the program does every invocation."""
         name = self._case_folder.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        calls = workload.calls or [CallInfo(SIGNATURE_KEY, workload.inputs, workload.outputs)] * len(workload.feeds)
+        calls = workload.every_call
         _write_case(Path(name), workload)
         if self._follows_calls:
             _write_calls(Path(name, _CALLS), calls)

@@ -76,7 +76,7 @@ class Adapter(Runtime):
         local = Path(self.spec.folder, self.spec.delegate)
         try:
             library = str(local) if local.exists() else self.spec.delegate
-            return [load_delegate(library, dict(self.spec.delegate_options))]
+            return [load_delegate(library, self.options)]
         except (OSError, ValueError, AttributeError) as error:
             raise UsageError(
                 f"Cannot load the delegate {self.spec.delegate}: {' '.join(str(error).split())}. "

@@ -3,14 +3,16 @@
 import importlib.metadata
 import math
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from opzip.errors import UsageError, did_you_mean
 from opzip.runtimes import RuntimeSpec
 
 ENTRY_POINTS = "opzip.runtimes"
+_NAME = re.compile(r"^(\w[\w.+-]*)=")
 _LITERT = RuntimeSpec("litert", "litert", "optimized", package="ai_edge_litert", takes_registerers=True)
 BUILT_IN = {
     spec.name: spec
@@ -27,32 +29,35 @@ BUILT_IN = {
 
 
 def select_runtimes(
-    names: Sequence[str],
+    chosen: Mapping[str, Sequence[str]],
     *,
-    delegate: str | None,
+    options: Sequence[str],
     delegate_options: Sequence[str],
-    command: str | None,
     registerers: Sequence[str],
     timeout: float,
 ) -> list[RuntimeSpec]:
+    """`chosen` holds the values of each flag that names a runtime."""
     if not 0 < timeout < 1e9 or math.isnan(timeout):
         raise UsageError(f"--timeout takes a positive number of seconds, not {timeout:g}.")
-    specs = [_named(name) for name in dict.fromkeys(names)]
-    if delegate:
-        options = tuple(map(_delegate_option, delegate_options))
-        specs.append(replace(_LITERT, name="delegate", delegate=delegate, delegate_options=options))
-    elif delegate_options:
+    specs = [_chosen(flag, text) for flag, texts in chosen.items() for text in dict.fromkeys(texts)]
+    specs = specs or [_chosen("runtime", _LITERT.name)]
+    names = [spec.name for spec in specs]
+    if twice := [spec for spec in specs if names.count(spec.name) > 1]:
+        flag, text = twice[-1].chosen_by
+        example = shlex.join([flag, f"other={_NAME.sub('', text)}"])
+        raise UsageError(f"Two runtimes are named {twice[0].name}. Give one a name of its own, as in {example}.")
+    if delegate_options and not any(spec.delegate for spec in specs):
         raise UsageError("--delegate_option needs --delegate LIB.so.")
-    if command is not None:
-        specs.append(RuntimeSpec("command", "command", _checked_command(command)))
-    specs = specs or [_LITERT]
     if registerers and len({spec.kind for spec in specs if spec.takes_registerers}) != 1:
         raise UsageError("--op_registerer is for either LiteRT or tflm, whose kernels differ. Choose one of the two.")
     if not all(reference.rpartition(":")[0] for reference in registerers):
         raise UsageError("--op_registerer takes LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION.")
+    for_delegates = dict(_key_and_value("--delegate_option", text) for text in delegate_options)
+    by_name = _options_by_name(options, names)
     return [
         replace(
             spec,
+            options=tuple(((for_delegates if spec.delegate else {}) | by_name[spec.name]).items()),
             registerers=tuple(registerers) if spec.takes_registerers else (),
             timeout=timeout,
             folder=os.getcwd(),
@@ -63,11 +68,22 @@ def select_runtimes(
 
 def flags_of(spec: RuntimeSpec) -> list[str]:
     """The flags that select this runtime alone."""
-    if spec.kind == "command":
-        return ["--command", spec.target]
-    flags = ["--delegate", spec.delegate] if spec.delegate else ["--runtime", spec.name]
-    flags += [f"--delegate_option={key}={value}" for key, value in spec.delegate_options]
+    option = "--delegate_option" if spec.delegate else "--option"
+    flags = [*spec.chosen_by, *(f"{option}={key}={value}" for key, value in spec.options)]
     return flags + [f"--op_registerer={reference}" for reference in spec.registerers]
+
+
+def _chosen(flag: str, text: str) -> RuntimeSpec:
+    name, target = _NAME.match(text), _NAME.sub("", text)
+    if not target:
+        raise UsageError(f"--{flag} is empty{' after its name' if name else ''}. See --help for what it takes.")
+    if flag == "runtime":
+        spec = _named(target)
+    elif flag == "delegate":
+        spec = replace(_LITERT, name=flag, delegate=target)
+    else:
+        spec = RuntimeSpec(flag, flag, _checked_command(flag, target))
+    return replace(spec, name=name[1] if name else spec.name, chosen_by=(f"--{flag}", text))
 
 
 def _named(name: str) -> RuntimeSpec:
@@ -85,18 +101,30 @@ def _named(name: str) -> RuntimeSpec:
     return RuntimeSpec(name, "plugin", f"{installed[name].module}:{installed[name].attr}")
 
 
-def _delegate_option(text: str) -> tuple[str, str]:
+def _options_by_name(options: Sequence[str], names: Sequence[str]) -> dict[str, dict[str, str]]:
+    """One that names its runtime outweighs one for all."""
+    scoped: dict[str, dict[str, str]] = {name: {} for name in ("", *names)}
+    for text in options:
+        left, value = _key_and_value("--option", text)
+        name, _, key = left.rpartition(":")
+        if name not in scoped:
+            raise UsageError(f"--option {text} is for {name}, and this run has only {', '.join(names)}.")
+        scoped[name][key] = value
+    return {name: scoped[""] | scoped[name] for name in names}
+
+
+def _key_and_value(flag: str, text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key or not equals:
-        raise UsageError(f"--delegate_option takes KEY=VALUE, not {text}.")
+        raise UsageError(f"{flag} takes KEY=VALUE, not {text}.")
     return key, value
 
 
-def _checked_command(command: str) -> str:
+def _checked_command(flag: str, command: str) -> str:
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise UsageError(f"Cannot split --command into words: {error}.") from None
+        raise UsageError(f"Cannot split --{flag} into words: {error}.") from None
     if not any("{dir}" in word for word in words):
         raise UsageError("--command needs {dir} where the case's folder goes, as in --command 'PROGRAM {dir}'.")
     return command

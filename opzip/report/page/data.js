@@ -20,7 +20,7 @@ function unpack(data) {
     return {
       status,
       failing: data.failing.includes(status),
-      unexpected: status === "pass" ? known !== null : Boolean(fails),
+      unexpected: ["pass", "compiled"].includes(status) ? known !== null : Boolean(fails),
       known: known === null ? null : texts[known],
       message: texts[message],
       searched: messages.get(message),

@@ -32,6 +32,7 @@ function headline({ counts, total, failing, known }, statuses) {
   if (failing) return ["failing", `${count(failing)} ${failing === 1 ? "fails" : "fail"}`, rest];
   if (counts.pass === total) return ["passing", `✓ ${count(total)}`, ""];
   if (counts.pass) return ["partial", `${count(counts.pass)} pass`, rest];
+  if (counts.compiled) return ["compiled", `${count(counts.compiled)} compiled`, rest];
   return ["absent", spelled(present[0]), ""];
 }
 

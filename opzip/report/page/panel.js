@@ -65,7 +65,7 @@ function drawCase(view, item, column, { opened, change }) {
       change && el("b", {}, view.report.runtimes[column]),
       change?.before && [badge(change.before), "→"],
       outcome ? badge(outcome.status) : "removed",
-      outcome && outcome.known !== null && el("small", {}, outcome.status === "pass" ? "unexpected" : "known"),
+      outcome && outcome.known !== null && el("small", {}, outcome.unexpected ? "unexpected" : "known"),
     ),
     " ",
     el("code", {}, breakable(brief, /(?<=,)(?=\w+=)/)),
