@@ -159,8 +159,9 @@ def test_bad_input_gets_a_short_error_and_loses_nothing(arguments, message, tmp_
     net = Net()
     net.save(tmp_path / "lookup.tflite", net.op("GATHER", net.weights(3, 2), net.input("ids", (1,), "int32")))
     np.save("f64.npy", np.zeros((1, 6, 6, 4))), np.save("ids.npy", np.int32([3]))
-    (tmp_path / "cases.zip").write_text("earlier")
+    main(["cut", "lookup.tflite", "--output=cases.zip"])
+    earlier = (tmp_path / "cases.zip").read_bytes()
     assert main(["cut", "--output", "cases.zip", *arguments.split()]) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
-    assert (tmp_path / "cases.zip").read_text() == "earlier"
+    assert (tmp_path / "cases.zip").read_bytes() == earlier

@@ -26,6 +26,7 @@ COMMANDS = {
     "export": "write cases as .npy files, C arrays or a TFLite Micro test",
     "diff": "show which cases differ between two sets of zips",
     "cut": "cut your own model into cases, one for each node and short window",
+    "locate": "find the smallest part of your own model that a runtime gets wrong",
 }
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 

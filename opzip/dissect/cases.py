@@ -21,6 +21,7 @@ from opzip.ops.table import record_of
 from opzip.reference.ranges import is_quantized
 from opzip.search.expected import Expected, Unfit, expect
 from opzip.tensors import Array
+from opzip.versions import tool_versions
 
 _LONGEST_NAME = 100
 _MOST_IN_TEXT = 4096  # elements
@@ -37,7 +38,7 @@ def model_of(subject: Subject, part: Part) -> Model:
 def telling(model: Model, inputs: list[Array]) -> Expected:
     """Raises Unfit also if the case would pass a runtime that is plainly wrong."""
     expected = expect(model, inputs)
-    if why_vacuous(model.main, [expected.invocation], expected.tolerances):
+    if is_wide(expected):
         raise Unfit("its bound is too wide")
     if is_dead(expected):
         raise Unfit("zeros would pass")
@@ -64,6 +65,10 @@ def steering(model: Model) -> set[int]:
     }
 
 
+def is_wide(expected: Expected) -> bool:
+    return bool(why_vacuous(expected.model.main, [expected.invocation], expected.tolerances))
+
+
 def is_dead(expected: Expected) -> bool:
     """Whether zeros pass, as stored values or as real ones."""
     main, outputs = expected.model.main, expected.invocation.outputs
@@ -82,6 +87,10 @@ def point_of(subject: Subject, part: Part) -> dict[str, Any]:
     if len(names) == 1:
         return {"node": part.nodes[0], "op": names[0], "output": output}
     return {"nodes": list(part.nodes), "ops": names, "output": output}
+
+
+def header(sets: Sequence[str], seed: int) -> dict[str, Any]:
+    return {"tools": tool_versions(), "seed": seed, "sets": sets, "partial": None, "shard": None}
 
 
 class Packer:

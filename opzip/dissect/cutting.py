@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from opzip.archive.write import ArchiveWriter, PackedCase
-from opzip.dissect.cases import Expected, Packer, Unfit, model_of, point_of, redrawn, telling
+from opzip.dissect.cases import Packer, header, model_of, point_of, redrawn, telling
 from opzip.dissect.inputs import Given, trace_of
 from opzip.dissect.subject import Part, Subject
 from opzip.dissect.trace import Trace
@@ -18,8 +18,8 @@ from opzip.dissect.wording import by_reason
 from opzip.errors import UsageError
 from opzip.files import replacing
 from opzip.progress import Progress
+from opzip.search.expected import Expected, Unfit
 from opzip.tensors import Array
-from opzip.versions import tool_versions
 
 
 @dataclass
@@ -68,7 +68,7 @@ def cut(subjects: Sequence[Subject], given: Given, output: Path) -> list[Tally]:
                 archive.add_case(case)
         if not any(tally.nodes + tally.windows for tally in tallies):
             raise UsageError("\n".join(["No case can be cut.", *(line for t in tallies for line in t.lines())]))
-        archive.finish({"tools": tool_versions(), "seed": given.seed, "sets": names, "partial": None, "shard": None})
+        archive.finish(header(names, given.seed))
     return tallies
 
 

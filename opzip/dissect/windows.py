@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Iterator
 
+from opzip.dissect.estimate import decides
 from opzip.dissect.subject import Part, Subject
 from opzip.dissect.trace import Trace
 from opzip.model.graph import ABSENT, Tensor
 from opzip.tensors import INTEGERS
 
+_STRETCH = 16  # nodes
 _LARGEST_STEERING = 64  # bytes of a constant that holds axes, paddings or a shape
 
 
@@ -32,6 +34,18 @@ def windows(trace: Trace) -> list[Part]:
             yield max(earlier), max(feeders), node
 
     return [subject.part(window) for node in nodes for window in ending_at(node)]
+
+
+def stretches(trace: Trace, without: set[int]) -> list[Part]:
+    """Overlapping runs of nodes in the model's order, for faults of memory plans and of wider fusions."""
+    subject = trace.subject
+    nodes = [
+        node
+        for node in computed_nodes(trace)
+        if node not in without and not decides(subject.operator(node), subject.graph)
+    ]
+    starts = range(0, max(1, len(nodes) - _STRETCH // 2), _STRETCH // 2)
+    return [subject.part(nodes[start : start + _STRETCH]) for start in starts if len(nodes) > 1]
 
 
 def one_triple_of_each_kind(trace: Trace, parts: list[Part]) -> list[Part]:

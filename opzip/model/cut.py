@@ -1,6 +1,6 @@
 """Cuts a part out of a model, in a form that depends on nothing else in that model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
@@ -129,6 +129,11 @@ class Cutter:
             # An operator that is kept for another of its outputs must not overwrite an input.
             return tuple([numbers[i] if i in numbers and i not in part.inputs else add(i, role) for i in indices])
 
+        def renumber(callee: int) -> int:
+            if callee not in called:
+                called.append(callee)
+            return called.index(callee) + 1
+
         inputs = tuple([numbers[index] if index in numbers else add(index, "input") for index in part.inputs])
         for tensor in tensors:
             tensor.data = tensor.sparsity = None  # a constant may be asked for as an input
@@ -137,7 +142,7 @@ class Cutter:
                 operator.name,
                 read(operator.inputs),
                 written(operator.outputs, operator.name.lower()),
-                _with_renumbered_subgraphs(operator, called),
+                with_renumbered_subgraphs(operator, renumber),
                 operator.version,
                 operator.is_custom,
                 operator.custom_options,
@@ -163,14 +168,8 @@ class Cutter:
         return 0 in tensor.shape and index not in self._producers[subgraph] and index not in graph.inputs
 
 
-def _with_renumbered_subgraphs(operator: Operator, called: list[int]) -> Options | None:
-    """Its options. `called` gains the subgraphs that they name, and numbers them from 1."""
-
-    def renumber(index: int) -> int:
-        if index not in called:
-            called.append(index)
-        return called.index(index) + 1
-
+def with_renumbered_subgraphs(operator: Operator, renumber: Callable[[int], int]) -> Options | None:
+    """Its options."""
     if not operator.options or not (references := operator.options.subgraph_references()):
         return operator.options
     renumbered = {

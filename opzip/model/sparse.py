@@ -17,7 +17,7 @@ def densify(sparsity: Any, data: bytes, dtype: str, shape: Sequence[int]) -> Arr
     """What is not stored is 0, whatever the zero point, as in LiteRT. Raises ValueError if the parts do not fit."""
     stored = from_raw(data, dtype, [stored_count(sparsity, shape)])
     places = np.zeros(1, np.int64)  # in the flat result
-    for level, (side, stride) in zip(sparsity.dimMetadata, _levels(sparsity, shape), strict=True):
+    for level, (side, stride) in zip(sparsity.dimMetadata, levels_of(sparsity, shape), strict=True):
         if level.format == schema.DimensionType.DENSE:
             places = np.add.outer(places, np.arange(side if places.size else 0) * stride).ravel()
         else:
@@ -30,7 +30,7 @@ def densify(sparsity: Any, data: bytes, dtype: str, shape: Sequence[int]) -> Arr
 def stored_count(sparsity: Any, shape: Sequence[int]) -> int:
     """How many values the tensor stores. Raises ValueError if `sparsity` does not describe this shape."""
     count = 1
-    for number, (side, _) in enumerate(_levels(sparsity, shape)):
+    for number, (side, _) in enumerate(levels_of(sparsity, shape)):
         level = sparsity.dimMetadata[number]
         if level.format == schema.DimensionType.DENSE and level.denseSize == side:
             count *= side
@@ -47,7 +47,7 @@ def stored_count(sparsity: Any, shape: Sequence[int]) -> int:
     return count
 
 
-def _levels(sparsity: Any, shape: Sequence[int]) -> list[tuple[int, int]]:
+def levels_of(sparsity: Any, shape: Sequence[int]) -> list[tuple[int, int]]:
     """Each level's number of places, and the distance between them in the flat dense array."""
     order, blocked = (_listed(field) for field in (sparsity.traversalOrder, sparsity.blockMap))
     levels, rank = sparsity.dimMetadata or [], len(shape)
