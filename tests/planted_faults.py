@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 
@@ -13,17 +14,21 @@ from opzip.runtimes.loaded_model import LoadedModel
 
 
 class Planted:
-    """PLANTED is as in "wrong PAD>MAX_POOL_2D, crash CONV_2D:1x6x6x8": chains of operators, and the last one's shape.
+    """The file `planted` reads as in "wrong PAD>MAX_POOL_2D, crash CONV_2D:1x6x6x8".
 
-    The tensors inside a chain must be hidden. Each load adds a byte to the file LOADS.
+    Those are chains of operators, whose inner tensors must be hidden, and the last one's shape.
+    Each load adds a byte to the file `loads`.
     """
 
+    def __init__(self):
+        self.folder = Path.cwd()
+
     def load(self, content):
-        with open(os.environ["LOADS"], "ab") as file:
+        with open(self.folder / "loads", "ab") as file:
             file.write(b".")
         model = read_model(content)
         main = model.main
-        for fault in filter(None, os.environ["PLANTED"].split(", ")):
+        for fault in filter(None, (self.folder / "planted").read_text().split(", ")):
             effect, pattern = fault.split()
             chain, _, shape = pattern.partition(":")
             for operator in list(main.operators):

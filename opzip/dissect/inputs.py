@@ -70,10 +70,10 @@ def trace_of(subject: Subject, given: Given) -> Trace:
     counts = {position: _index_counts(subject, subject.graph.inputs[position]) for position in drawn}
     spans: dict[int, Span] = {p: (0, 1) for p in drawn if "mask" in subject.input_names[p] and _is_whole(tensors[p])}
 
-    def attempt(floats: Span | None) -> Trace:
+    def attempt(reals: Span | None) -> Trace:
         inputs = []
         for position, (tensor, shape) in enumerate(zip(tensors, shapes, strict=True)):
-            span = spans.get(position, floats if tensor.dtype in FLOATS else None)
+            span = spans.get(position, reals if tensor.dtype in FLOATS or is_quantized(tensor) else None)
             if counts.get(position):
                 span = 0, counts[position][-1] - 1
             generator = np.random.default_rng([given.seed, position])

@@ -66,7 +66,9 @@ class Trace:
                 else interpreter.value(graph, index, values)
                 for index in operator.inputs
             ]
-            return interpreter.step(operator, graph, operands).stored
+            step = interpreter.step(operator, graph, operands)
+            self.has_nan |= any(np.isnan(item).any() for item in step.results if _is_real(item))
+            return step.stored
 
         for node in subject.nodes:
             yield node, values
@@ -87,7 +89,6 @@ class Trace:
                 if isinstance(result, np.ndarray) and index not in self.shapes:
                     subject.check_size(graph.tensors[index].name, result.shape)
                     self.shapes[index] = result.shape
-                    self.has_nan |= result.dtype.kind == "f" and bool(np.isnan(result).any())
             for index in [index for index in values if last_use.get(index, node) <= node]:
                 del values[index]
 
@@ -99,10 +100,14 @@ class Trace:
     def _refusal(self, node: int, error: Exception) -> Refused:
         refusal = Refused(
             f"{self.subject.path}: node {node} ({self.subject.operator(node).name}) cannot take its operands: "
-            f"{_cause(error)}. Check --inputs and --shape, and that the model is sound."
+            f"{_cause(error)}. Give inputs that the model takes, with --inputs or --shape."
         )
         refusal.node = node
         return refusal
+
+
+def _is_real(result: Any) -> bool:
+    return isinstance(result, np.ndarray) and result.dtype.kind == "f"
 
 
 def _cause(error: Exception) -> str:

@@ -16,7 +16,7 @@ _DIGITS = 0, 9
 
 
 def draw(generator: np.random.Generator, tensor: Tensor, shape: Sequence[int], span: Span | None = None) -> Array:
-    """`span` holds both its ends. A quantized tensor fills its range, and floats lie in [-1, 1] by default."""
+    """`span` holds both its ends. A quantized tensor fills its range, or the positive part of it."""
     dtype = tensor.dtype
     if dtype == "bool":
         return np.asarray(generator.random(shape) < 0.5)
@@ -27,6 +27,8 @@ def draw(generator: np.random.Generator, tensor: Tensor, shape: Sequence[int], s
         real, imaginary = (low + (high - low) * _picture(generator, shape) for _ in range(2))
         return as_array(real + 1j * imaginary if dtype in COMPLEX else real, dtype)
     lowest, highest = integer_limits(dtype)
+    if tensor.quantization and span == POSITIVE:
+        lowest = min(highest, max(tensor.quantization.zero_point, default=0) + 1)
     if is_quantized(tensor) or (not span and highest <= 255):  # such as pixels
         return as_array(np.floor(lowest + (highest + 1 - lowest) * _picture(generator, shape)).astype(np.int64), dtype)
     low, high = span or _DIGITS
