@@ -1,4 +1,4 @@
-"""The examples in docs/running.md."""
+"""The examples in the pages on running."""
 
 import json
 import re
@@ -14,7 +14,9 @@ from opzip.run.known_failures import KnownFailures
 from opzip.run.results import STATUSES, Result, Run
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs/running.md").read_text()
+PAGE = "".join(
+    (ROOT / f"docs/{name}.md").read_text() for name in ("running", "runtimes", "plugins", "verdicts", "results")
+)
 
 
 def blocks(language):

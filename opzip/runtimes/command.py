@@ -1,4 +1,4 @@
-"""Any program, which gets each case as a folder of raw files. docs/running.md defines the protocol."""
+"""Any program, which gets each case as a folder of raw files. docs/plugins.md defines the protocol."""
 
 import contextlib
 import os
