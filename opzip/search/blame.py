@@ -11,7 +11,7 @@ from opzip.model.graph import ABSENT, Model
 from opzip.run import judge
 from opzip.run.results import Result
 from opzip.search.edits import keeping
-from opzip.search.expected import Expected, Unfit
+from opzip.search.expected import Expected, Unfit, expect
 from opzip.search.probe import Examination, fails
 from opzip.workers.pool import Lost, Pool, Task, working_on
 
@@ -70,7 +70,7 @@ def _try_alone(examination: Examination, tries: Sequence[_Try]) -> Iterator[Resu
             if _reads_only_constants(case.model, position):  # no case of its own; its reader is fed the result
                 yield Result("", "", "pass")
                 continue
-            alone = keeping(Expected(case.model, case.invocations[0], ()), {position})
+            alone = expect(*keeping(Expected(case.model, case.invocations[0], ()), {position}))
             yield examination.result(number, alone.as_case())
         except (Unfit, UsageError):
             yield None
