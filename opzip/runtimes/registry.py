@@ -20,10 +20,14 @@ BUILT_IN = {
         _LITERT,
         replace(_LITERT, name="litert-reference", target="reference"),
         replace(_LITERT, name="litert-xnnpack", target="xnnpack"),
+        RuntimeSpec("litert-gpu", "litert_gpu", package="ai_edge_litert"),
         RuntimeSpec("numpy", "numpy"),
         RuntimeSpec("tflm", "tflm", package="tflite_micro", extra="tflm", takes_registerers=True),
         RuntimeSpec("openvino", "openvino", package="openvino", extra="openvino"),
         RuntimeSpec("opencv", "opencv", package="cv2", extra="opencv"),
+        RuntimeSpec("tvm", "tvm", package="tvm", extra="tvm"),
+        RuntimeSpec("iree", "iree", package="iree", extra="iree"),
+        RuntimeSpec("vela", "vela", package="ethosu", extra="vela"),
     )
 }
 
