@@ -142,8 +142,17 @@ class Archive:
         return [_manifest_case(line) for line in lines if line]
 
     def model(self, info: CaseInfo) -> tuple[bytes, Model]:
-        content = self.member(info.stem + index.MODEL_SUFFIX)
-        with self._parsing(info.stem + index.MODEL_SUFFIX):
+        return self._model(info.stem)
+
+    def model_at(self, position: int) -> Model:
+        """Without building the case's record."""
+        with self._parsing(index.INDEX):
+            stem = self.header["cases"][position]["stem"] if self.header else self._manifest[position].stem
+        return self._model(stem)[1]
+
+    def _model(self, stem: str) -> tuple[bytes, Model]:
+        content = self.member(stem + index.MODEL_SUFFIX)
+        with self._parsing(stem + index.MODEL_SUFFIX):
             return content, read_model(content)
 
     def load(self, info: CaseInfo) -> Case:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from absl import flags
 
-from opzip.cli import common, models
+from opzip.cli import common, models, selecting
 from opzip.errors import UsageError
 
 USAGE = "opzip coverage ZIP_OR_FOLDER... [--faults] [--require FILE] [--model MODEL.tflite] [--json FILE]"
@@ -24,14 +24,13 @@ def define_flags(values: flags.FlagValues) -> None:
     text = "Seconds after which a model with a fault is taken to hang."
     flags.DEFINE_float("timeout", 10, text, lower_bound=0.01, upper_bound=86400, flag_values=values)
     flags.DEFINE_string("model", None, "A .tflite model to hold the zips against.", flag_values=values)
-    common.define_filter(values)
+    selecting.define_selection(values)
     common.define_jobs(values)
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
     import orjson
 
-    from opzip.archive.selection import Criteria, select
     from opzip.coverage import summary
     from opzip.coverage.registered import registered_operators
     from opzip.coverage.required import read_required
@@ -42,7 +41,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
 
     if not arguments:
         raise UsageError(f"Name a zip or a folder of zips. Usage: {USAGE}")
-    selection = select(arguments, Criteria(common.label_filter(values)))
+    selection = selecting.selected(values, arguments)
     selection.require_cases()
     common.say_what_is_missing(selection)
     required = {path: read_required(Path(path)) for path in values.require}

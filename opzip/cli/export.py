@@ -11,7 +11,7 @@ from pathlib import Path
 
 from absl import flags
 
-from opzip.cli import common
+from opzip.cli import common, selecting
 from opzip.errors import UsageError
 
 USAGE = "opzip export ZIP_OR_FOLDER... --format npy|c|tflm --output DIR"
@@ -21,7 +21,7 @@ _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_enum("format", None, ["npy", "c", "tflm"], "What to write.", flag_values=values)
     flags.DEFINE_string("output", None, "The folder to write to, which must be new or empty.", flag_values=values)
-    common.define_filter(values)
+    selecting.define_selection(values)
     common.define_standard(values)
     text = "Leave out a case whose model and tensors take more than this, such as 16K."
     flags.DEFINE_string("max_case_bytes", None, text, flag_values=values)
@@ -30,7 +30,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
-    from opzip.archive.selection import Criteria, select
     from opzip.export.folder import filling
     from opzip.export.selection import Exported
 
@@ -38,7 +37,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(f"Name the zips, --format and --output. Usage: {USAGE}")
     writer = importlib.import_module(f"opzip.export.{values.format}")
     limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
-    selection = select(arguments, Criteria(common.label_filter(values)))
+    selection = selecting.selected(values, arguments)
     common.say_what_is_missing(selection)
     takes_binary = values.format == "npy" or limits != (None, None)
     exported = Exported(selection, common.standard(values), writer.obstacle, *limits, takes_binary)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from opzip.cli import common
+from opzip.cli import common, selecting
 from opzip.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def define_flags(values: flags.FlagValues) -> None:
     }
     for name, text in switches.items():
         flags.DEFINE_boolean(name, False, text, flag_values=values)
-    common.define_filter(values)
+    selecting.define_selection(values)
     common.define_jobs(values)
     common.define_shard(values)
     common.define_scheduler(values)
@@ -58,7 +58,6 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     if not arguments:
         raise UsageError(f"Name a zip or a folder of zips: {USAGE}")
 
-    from opzip.archive.selection import Criteria, select
     from opzip.files import as_text
     from opzip.run.driver import Driver
     from opzip.run.known_failures import KnownFailures
@@ -68,7 +67,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
 
     specs = common.runtimes(values)
     known = None if values.known_failures is None else KnownFailures.read(Path(values.known_failures))
-    selection = select(arguments, Criteria(common.label_filter(values), values.disputed, common.shard(values)))
+    selection = selecting.selected(values, arguments, disputed=values.disputed, shard=common.shard(values))
     selection.require_cases()
     common.say_what_is_passed_over(selection)
     files = {name: Path(str(values[name].value)) for name in _FILES if values[name].value is not None}
@@ -113,6 +112,7 @@ def _note_what_is_left_out(run: "Run", selection: "Selection", label_filter: str
         run.pieces.update(dict.fromkeys(run.runtimes, pieces))
     if label_filter:
         run.left_out.append(as_text(f"Only the labels that match {label_filter} were run."))
+    run.left_out.extend(map(as_text, selection.narrowing()))
     run.left_out.extend(as_text(f"{path} is partial: {why}.") for path, why in selection.partial_archives().items())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from opzip.archive.index import Case
 from opzip.archive.targets import Standard, Target, feeds_of, targets_of
-from opzip.coverage.faults import Fault
+from opzip.coverage.faults import Fault, with_fault
 from opzip.coverage.slips import SLIPS, Slip
 from opzip.model.graph import Operator, Subgraph
 from opzip.ops.call import Call, Raw
@@ -81,9 +81,7 @@ class Bench:
     def play(self, fault: Fault) -> bool | None:
         """Whether the case fails with the fault. None if it fails even without, or the fault cannot be played."""
         slip, site = slip_of(fault), Site(fault.operator, fault.dtype, fault.path)
-        if slip.rounding not in self._controls:
-            self._controls[slip.rounding] = self._control(slip.rounding)
-        control = self._controls[slip.rounding]
+        control = self._control(slip.rounding)
         if site not in control.steps:
             return None
         try:
@@ -94,7 +92,24 @@ class Bench:
         except INVALID_OPERANDS:
             return None
 
+    def play_edit(self, fault: Fault) -> bool | None:
+        """As `play`, for a fault that is played by editing the model."""
+        if not (targets := self._control(None).targets):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                return self._fails(Interpreter(with_fault(self._case.model, fault)), targets)
+        except NotImplementedError:
+            return None
+        except Exception:  # the edit may leave a model that makes no sense, which a runtime would refuse
+            return True
+
     def _control(self, rounding: Rounding | None) -> "_Control":
+        if rounding not in self._controls:
+            self._controls[rounding] = self._run_control(rounding)
+        return self._controls[rounding]
+
+    def _run_control(self, rounding: Rounding | None) -> "_Control":
         control = _Control(targets_of(self._case, Standard(rounding=rounding)), {})
 
         def watch(step: Step) -> None:

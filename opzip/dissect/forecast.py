@@ -9,9 +9,9 @@ from pathlib import Path
 
 from opzip.archive.read import Archive
 from opzip.dissect.subject import Subject
-from opzip.dissect.traits import PAIR, RARITY, TYPES, WORKING_TYPE, Node, Trait, general_traits, nodes_of
 from opzip.dissect.wording import listed
 from opzip.errors import UsageError
+from opzip.profiles.traits import PAIR, RARITY, TYPES, WORKING_TYPE, Node, Trait, general_traits, nodes_of
 from opzip.run.results import Result, Run
 
 _ODD_DATA = re.compile(r"beyond_spec=True|='special'")  # such cases say nothing of a model's usual values

@@ -7,8 +7,8 @@ from typing import Any
 from opzip.archive.read import Archive
 from opzip.archive.selection import Selection
 from opzip.dissect.subject import Subject
-from opzip.dissect.traits import OPERATOR, OPTION, PAIR, PATH, RARITY, TYPES, Trait, nodes_of
 from opzip.dissect.wording import listed
+from opzip.profiles.traits import OPERATOR, OPTION, PAIR, PATH, RARITY, TYPES, Trait, nodes_of
 
 _PLURALS = {
     OPERATOR: "operators",

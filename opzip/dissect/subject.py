@@ -12,11 +12,11 @@ from opzip.files import as_text
 from opzip.model.cut import Cutter
 from opzip.model.graph import ABSENT, Model, Operator
 from opzip.model.read import read_model
+from opzip.profiles.traits import UNPACKERS
 from opzip.tensors import DTYPES
 
 LARGEST_FILE = 512 << 20
 MOST_ELEMENTS = 1 << 26  # in one tensor, which the reference holds several times over in float64
-UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,15 @@ BUILTIN_NAMES = enum_names(schema.BuiltinOperator)
 BUILTIN_CODES = {name: code for code, name in BUILTIN_NAMES.items()}
 TYPE_NAMES = {code: name.lower() for code, name in enum_names(schema.TensorType).items()}
 TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
+VALUE_NAMES = {
+    "padding": enum_names(schema.Padding),
+    "fusedActivationFunction": enum_names(schema.ActivationFunctionType),
+    **dict.fromkeys(["outputType", "outType", "idxOutType", "inDataType", "outDataType"], TYPE_NAMES),
+}
+
+
+def option_text(name: str, value: Any) -> str:
+    return f"{name}={f'{value:g}' if isinstance(value, float) else VALUE_NAMES.get(name, {}).get(value, value)}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,12 +14,11 @@ from opzip.archive.read import open_archive
 from opzip.archive.targets import Standard, Target, holds_to_exact_integers, targets_of
 from opzip.errors import UsageError
 from opzip.model.entries import entry_of
-from opzip.model.graph import Model, Operator, Subgraph
-from opzip.ops.table import find_record
+from opzip.model.graph import Model
+from opzip.profiles.traits import working_type
 from opzip.run.nodes import summarize_node
 from opzip.run.results import Result
 from opzip.runtimes import Runtime, RuntimeSpec, Verdict, Workload
-from opzip.tensors import DTYPES
 from opzip.workers import inside
 from opzip.workers.inside import ending_children, take_log, working_on
 from opzip.workers.notes import LOG_BYTES
@@ -170,14 +169,6 @@ def _node(model: Model, name: str) -> str:
 def _working_type(model: Model, under_test: tuple[str, ...]) -> str:
     types = (working_type(graph, op) for graph in model.subgraphs for op in graph.operators if op.name in under_test)
     return next(filter(None, types), "") or next((model.main.tensors[index].dtype for index in model.main.outputs), "")
-
-
-def working_type(graph: Subgraph, operator: Operator) -> str:
-    """That of its data, or else of its result. Empty if it has only handles."""
-    record = find_record(operator.name, operator.is_custom)
-    data = () if operator.name == "QUANTIZE" else operator.inputs[record.data_operand if record else 0 :][:1]
-    types = (graph.tensors[index].dtype for index in data + operator.outputs if index >= 0)
-    return next((dtype for dtype in types if dtype in DTYPES), "")
 
 
 def _encodable(text: str) -> str:

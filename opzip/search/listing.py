@@ -1,18 +1,9 @@
 """A small model as a few lines of text."""
 
-from typing import Any
-
-from ai_edge_litert import schema_py_generated as schema
-
 from opzip.coverage.faults import neutral_value
 from opzip.model.graph import ABSENT, Model, Operator, Tensor
-from opzip.model.options import TYPE_NAMES, enum_names
+from opzip.model.options import option_text
 
-_ENUMS = {
-    "padding": enum_names(schema.Padding),
-    "fusedActivationFunction": enum_names(schema.ActivationFunctionType),
-    **dict.fromkeys(["outputType", "outType", "idxOutType", "inDataType", "outDataType"], TYPE_NAMES),
-}
 _MOST_SPELT_OUT = 8  # elements of a constant
 
 
@@ -28,10 +19,6 @@ def graph_lines(model: Model) -> list[str]:
         line = f"{results} = {operator.name}({', '.join([*operands, *effective_options(operator)])})"
         lines.append(line if operator.origin == ABSENT else f"{line}  # node {operator.origin}")
     return lines
-
-
-def option_text(name: str, value: Any) -> str:
-    return f"{name}={f'{value:g}' if isinstance(value, float) else _ENUMS.get(name, {}).get(value, value)}"
 
 
 def _form(tensor: Tensor) -> str:

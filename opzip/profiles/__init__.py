@@ -1,0 +1,1 @@
+"""What a node holds, and which nodes a target takes."""
