@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 import zip_test_utils as z
+from op_tests._support.common import Grid
 from op_tests._support.convolving import convolution
 from op_tests._support.hard_data import Output, hard_image, hard_layer, hard_pair
 from op_tests._support.windowing import PADDINGS
-
-Grid = dict[Any, Any]
 
 NO = z.OMITTED
 VALUES: Grid = {"values": ["full", "ties", "amplified"]}
@@ -28,7 +27,10 @@ CLAMPS: dict[str, Grid] = {
 }
 # Some kernels skip their offsets where the zero point is 0.
 INPUT_ZEROS: dict[str, Grid] = {"int8": {"input_zero": [-128, 127, 0]}, "int16": {}}
-PAIRED_ZEROS = [(-128, 23), (127, -9), (23, -128), (-9, 127), (0, 0)]
+# With no bias to centre the sums, the zero points must be mild. A sum that starts one off shows when it is amplified.
+_AMPLIFIED: Grid = {"bias": [None], "values": ["amplified"]}
+UNBIASED = {"int8": _AMPLIFIED | {"input_zero": [-41], "output_zero": [21]}, "int16": _AMPLIFIED}
+PAIRED_ZEROS = [(-128, 23), (127, -9), (23, -128), (-9, 127)]
 INT8, INT4, INT16 = ("int8", "int8"), ("int8", "int4"), ("int16", "int8")
 # A kernel's last row and last channel often have code of their own, which writes one element in each invocation.
 INVOCATIONS = 2
@@ -44,13 +46,14 @@ def _layers(
     wide_biases: Sequence[str] = ("int64", "int32"),
     most_unbiased: int | None = None,
 ) -> list[Grid]:
-    """Cases with no bias take each value just once, since nothing centres their sums and more of them saturate."""
+    """Without a bias a sum only starts elsewhere, so those cases take each value of an axis just once."""
     grids = []
     for dtype, weights in types:
-        data = {"dtype": [dtype], "weights": [weights], **CLAMPS[dtype], **INPUT_ZEROS[dtype], **VALUES}
-        grids += _crossed(families, [data | {"bias": wide_biases if dtype == "int16" else ["int32"]}])
+        named = {"dtype": [dtype], "weights": [weights]}
+        biases = {"bias": wide_biases if dtype == "int16" else ["int32"]}
+        grids += _crossed(families, [named | biases | CLAMPS[dtype] | INPUT_ZEROS[dtype] | VALUES])
         for family in families:
-            unbiased = z.covering(family | data | {"bias": [None]}, strength=1)
+            unbiased = z.covering(family | named | UNBIASED[dtype], strength=1)
             grids.append({keys: points[:most_unbiased] for keys, points in unbiased.items()})
     return grids
 
@@ -93,42 +96,26 @@ def _make_convolutions(options: z.Options, operator: str, grids: list[Grid], **c
     z.make_zip_of_models(options, grids, build_model, **claims)
 
 
-ONE, TWO = [[1, 1]], [[2, 2]]
+ONE, TWO, THREE = [[1, 1]], [[2, 2]], [[3, 3]]
+DILATIONS: Grid = {"dilations": [[2, 2], [1, 2], [2, 1]]}
 
 
 @z.register_make_test_function()
 def make_conv_2d_paths_tests(options: z.Options) -> None:
     """CONV_2D in int8, int16 and with int4 weights, on each shape that has a fast kernel."""
-    filters = [3, 8, 13, 6]
+    usual, images = {"filters": [3, 8, 13, 6]}, [[1, 5, 5], [2, 5, 6]]
+    rows, strides = [[1, 1, 9], [2, 1, 6], [1, 1, 12]], [[1, 1], [1, 2], [2, 1]]
     families = [
         _windows(ONE, ONE, [[1, 3, 3], [2, 1, 3], [1, 1, 1], [1, 2, 4]], [3, 8, 21, 32, 38], filters=[3, 8, 17, 6, 7]),
-        _windows(ONE, [[2, 2], [1, 2], [3, 1]], [[1, 3, 5], [2, 2, 4], [1, 4, 3]], [3, 16, 21, 6], filters=filters),
-        _windows(
-            [[1, 3], [1, 4], [1, 5]],
-            [[1, 1], [1, 2]],
-            [[1, 1, 9], [2, 1, 6], [1, 1, 12]],
-            [4, 16, 6, 5],
-            filters=filters,
-        ),
-        _windows([[3, 3]], ONE, [[1, 3, 5], [1, 4, 4], [2, 3, 3]], [1, 3, 16, 6], filters=filters),
-        _windows([[3, 3]], TWO, [[1, 5, 5], [1, 4, 6], [2, 3, 4]], [3, 8, 2, 17], filters=filters),
-        _windows([[2, 3], [4, 2], [5, 5]], [[1, 2], [2, 1]], [[1, 5, 5], [2, 5, 6]], [1, 2, 3, 8], filters=filters),
-        _windows(
-            [[3, 3], [2, 3]],
-            [[1, 1], [2, 1]],
-            [[1, 5, 5], [2, 5, 6]],
-            [1, 3, 8],
-            filters=filters,
-            dilations=[[2, 2], [1, 2], [2, 1]],
-        ),
-        _windows(
-            [[1, 1], [3, 3], [1, 2]],
-            [[1, 1], [1, 2]],
-            [[1, 3, 3], [2, 3, 4]],
-            [1, 3, 4],
-            filters=[1, 2, 5],
-            groups=[2, 3],
-        ),
+        _windows(ONE, [[2, 2], [1, 2], [3, 1]], [[1, 3, 5], [2, 2, 4], [1, 4, 3]], [3, 16, 21, 6], **usual),
+        _windows([[1, 3], [1, 4], [1, 5]], strides[:2], rows, [4, 16, 6, 5], **usual),
+        _windows(THREE, ONE, [[1, 3, 5], [1, 4, 4], [2, 3, 3]], [1, 3, 16, 6], **usual),
+        _windows(THREE, TWO, [[1, 5, 5], [1, 4, 6], [2, 3, 4]], [3, 8, 2, 17], **usual),
+        _windows([[2, 3], [4, 2], [5, 5]], strides[1:], images, [1, 2, 3, 8], **usual),
+        _windows([[3, 3], [2, 3]], strides, images, [1, 3, 8], **usual, **DILATIONS),
+        _windows([[1, 1], [3, 3]], strides[:2], [[1, 3, 3], [2, 3, 4]], [1, 3, 8], filters=[1, 2, 5], groups=[2, 3]),
+        # Past 512 terms, a kernel for 16 bits goes on in a wider sum.
+        _windows(THREE, ONE, [[1, 3, 5], [1, 4, 3]], [59, 64], filters=[3, 4]),
     ]
     refusal = "It demands a bias, which its other convolutions and TFLite Micro leave optional."
     grids = _layers(families, [INT8, INT4, INT16])
@@ -140,16 +127,17 @@ def make_depthwise_conv_2d_paths_tests(options: z.Options) -> None:
     """DEPTHWISE_CONV_2D in int8, int16 and with int4 weights, on each shape that has a fast kernel."""
     windows, strides = [[3, 3], [2, 3], [3, 2]], [[1, 1], [2, 2], [1, 2]]
     families = [
-        _windows([[3, 3]], ONE, [[1, 3, 5], [1, 4, 4], [1, 4, 3]], [3, 8, 16, 21, 6]),
-        _windows([[3, 3]], TWO, [[1, 5, 5], [1, 4, 6], [1, 3, 4]], [3, 8, 16, 13, 6]),
+        _windows(THREE, ONE, [[1, 3, 5], [1, 4, 4], [1, 4, 3]], [3, 8, 16, 21, 6]),
+        _windows(THREE, TWO, [[1, 5, 5], [1, 4, 6], [1, 3, 4]], [3, 8, 16, 13, 6]),
         _windows([[5, 5]], strides, [[1, 5, 6], [1, 7, 5]], [2, 7, 8, 9]),
-        _windows([[2, 3], [4, 1], [1, 2]], strides, [[1, 4, 3], [1, 5, 4]], [1, 4, 7, 16, 18]),
-        _windows(windows, strides, [[1, 3, 4], [1, 4, 3]], [1, 2, 3, 8], multiplier=[4, 8]),
-        _windows(windows, strides, [[1, 3, 4], [2, 4, 3]], [1, 2, 3, 8], multiplier=[2, 3, 5]),
+        _windows([[2, 3], [4, 1], [1, 2]], strides, [[1, 4, 3], [1, 5, 4]], [1, 4, 7, 12, 18]),
+        _windows(windows, strides, [[1, 3, 4], [1, 4, 3]], [1, 2, 3, 4, 8], multiplier=[4, 8]),
+        _windows(THREE, strides[:2], [[1, 2, 3]], [1], multiplier=[16, 20, 32], padding=["SAME"]),
+        _windows(windows, strides, [[1, 3, 4], [2, 4, 3]], [1, 2, 3, 4, 8], multiplier=[2, 3, 5]),
         _windows(windows, strides, [[2, 3, 4], [3, 3, 3]], [1, 3, 8], multiplier=[NO, 4]),
-        _windows(
-            windows, strides, [[1, 5, 6], [2, 5, 5]], [2, 3, 8], multiplier=[NO, 2], dilations=[[2, 2], [1, 2], [2, 1]]
-        ),
+        _windows(windows, strides, [[1, 5, 6], [2, 5, 5]], [2, 3, 8], multiplier=[NO, 2, 3], **DILATIONS),
+        # Past the 124 or 128 channels that some kernels take at a time.
+        _windows([[3, 3], [2, 2]], ONE, [[1, 1, 2]], [131, 136], padding=["SAME"]),
     ]
     _make_convolutions(
         options,
@@ -162,13 +150,13 @@ def make_depthwise_conv_2d_paths_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_transpose_conv_paths_tests(options: z.Options) -> None:
     """TRANSPOSE_CONV in int8 and int16, with windows that overlap, tile and leave gaps, and with deep inputs."""
-    images, more = [[1, 2, 3], [2, 2, 1], [1, 3, 2]], {"filters": [1, 3, 8], "spare": [NO, 1]}
+    images, more = [[1, 2, 3], [2, 2, 1], [1, 3, 2], [1, 1, 5]], {"filters": [1, 3, 8], "spare": [NO, 1]}
     families = [
         _windows([[3, 3], [1, 2], [2, 3]], ONE, images, [1, 3, 8, 14], filters=[1, 3, 8]),
         _windows(TWO, TWO, images, [2, 5, 16], **more),
         _windows([[3, 3], [4, 4], [5, 3]], [[2, 2], [2, 1], [3, 2]], images, [3, 6, 8, 13], **more),
         _windows([[3, 3], [2, 2], [2, 3]], [[2, 2], [1, 2], [2, 1], [1, 1]], images, [17, 24, 18], **more),
-        _windows([[1, 1], [2, 1], [1, 2]], [[2, 3], [3, 2]], images, [3, 8, 17], **more),
+        _windows([[1, 1], [2, 1], [1, 2]], [[2, 3], [3, 2], [3, 1]], images, [3, 8, 17], **more),
     ]
     _make_convolutions(options, "TRANSPOSE_CONV", _layers(families, [INT8, INT16]))
 
@@ -176,7 +164,7 @@ def make_transpose_conv_paths_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_fully_connected_paths_tests(options: z.Options) -> None:
     """FULLY_CONNECTED on one row and on several, with one scale and with one for each unit."""
-    sizes = {"depth": [3, 16, 21, 38, 71], "units": [5, 7, 10, 12, 16]}
+    sizes = {"depth": [3, 16, 21, 38, 135], "units": [5, 7, 10, 12, 16]}
     families = [{"rows": rows, "per_channel": [each], **sizes} for rows in ([1], [2, 3, 5]) for each in (False, True)]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
@@ -198,7 +186,7 @@ def make_batch_matmul_paths_tests(options: z.Options) -> None:
         {"rows": [2, 3, 5], batches: [([], []), ([2], [2]), ([2, 2], [2, 2])], **sizes},
         {"rows": [1, 3], batches: [([3], []), ([1], [2]), ([2, 1], [1, 2]), ([1, 3], [2, 1])], **sizes},
     ]
-    zeros = {("input_zero", "weights_zero"): PAIRED_ZEROS, "output_zero": [-128, 127, 21, -40]}
+    zeros = {("input_zero", "weights_zero"): [*PAIRED_ZEROS, (127, 0)], "output_zero": [-128, 127, 21, -40]}
     data = [{"dtype": [dtype], "weights": [dtype], **VALUES} for dtype in ("int8", "int16")]
 
     def build_model(p: z.Parameters) -> z.DirectModel:
@@ -217,7 +205,7 @@ def _make_pools(options: z.Options, operator: str) -> None:
     channels = [3, 8, 21, 6]
     families = [
         _windows(TWO, TWO, [[1, 4, 4], [2, 3, 3], [1, 2, 5]], [3, 16, 21, 6]),
-        _windows([[3, 3]], [[1, 1], [2, 2]], [[1, 3, 5], [2, 4, 3]], channels),
+        _windows(THREE, [[1, 1], [2, 2]], [[1, 3, 5], [2, 4, 3]], channels),
         _windows([[3, 4]], [[1, 1], [3, 4]], [[1, 3, 4], [2, 3, 4]], channels),
         _windows([[5, 2], [4, 5]], [[1, 2], [3, 1]], [[1, 5, 6], [1, 7, 5]], [3, 8, 5]),
         _windows([[1, 3], [2, 1], [3, 2]], [[1, 2], [2, 1]], [[1, 3, 4], [2, 4, 3]], channels),
@@ -249,21 +237,21 @@ def make_max_pool_2d_paths_tests(options: z.Options) -> None:
     _make_pools(options, "MAX_POOL_2D")
 
 
-# The last side, "n", is each of LENGTHS.
+def _both_ways(*pairs: tuple[list[Any], list[Any]]) -> list[list[Any]]:
+    return [list(pairs), [(b, a) for a, b in pairs]]
+
+
+# A family for each kind. The last side, "n", is each of LENGTHS.
 BROADCASTS = [
     [(["n"], ["n"]), ([1, 3, 1, "n"], [1, 3, 1, "n"])],
-    [([], [3, "n"]), ([3, "n"], [1, 1])],
-    [
-        (["n"], [1, 2, 2, "n"]),
-        ([1, 2, 2, "n"], ["n"]),
-        ([2, 1, 1, "n"], [2, 2, 1, "n"]),
-        ([2, 1, 2, "n"], [2, 1, 1, "n"]),
-    ],
-    [([3, 1], [3, "n"]), ([2, 2, "n"], [2, 2, 1]), ([2, 1, "n"], [2, 1]), ([2, 1, 1, 1], [2, 1, "n"]), ([3, 1], ["n"])],
+    *_both_ways(([], [3, "n"])),
+    *_both_ways((["n"], [1, 2, 2, "n"]), ([2, 1, 1, "n"], [2, 1, 2, "n"]), ([1, 2, 1, "n"], [2, 2, 1, "n"])),
+    [([3, 1], [3, "n"]), ([3, "n"], [3, 1]), ([2, 1, 1, 1], [2, 2, 1, "n"]), ([2, 2, 1, "n"], [2, 1, 1, 1])],
+    [([4, 1], ["n"]), (["n"], [4, 1])],
 ]
-LENGTHS = [7, 16, 21, 34]
+LENGTHS = [16, 21, 39]
 # The scales of a and b: for sums in steps of the result, and for products such that theirs is.
-SUM_STEPS = {"full": (1.37, 0.83), "ties": (0.5, 1.5), "amplified": (2.1, 5.3)}
+SUM_STEPS = {"full": (1.63, 1.27), "ties": (1.5, 2.5), "amplified": (2.9, 5.3)}
 PRODUCT_STEPS = {"full": (0.21, 0.1), "ties": (1, 0.5), "amplified": (1.1, 1.5)}
 FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "ADD": np.add,
@@ -275,7 +263,15 @@ FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _make_binary(options: z.Options, operator: str, data: list[Grid]) -> None:
+def _nestings(strength: int) -> list[tuple[list[int], ...]]:
+    """Shapes for a kernel that nests a loop for each of four axes, along which either operand, or both, may be 1."""
+    axes = {name: [(side, side), (1, side), (side, 1), (1, 1)] for name, side in zip("nhwc", (2, 3, 2, 5), strict=True)}
+    (points,) = z.covering(axes, strength).values()
+    pairs = [tuple(map(list, zip(*point, strict=True))) for point in points]
+    return [(a, b) for a, b in pairs if math.prod(map(max, a, b)) > 5]
+
+
+def _make_binary(options: z.Options, operator: str, data: list[Grid], strength: int = 2) -> None:
     is_product = operator in ("MUL", "SQUARED_DIFFERENCE")
 
     def build_model(p: z.Parameters) -> z.DirectModel:
@@ -286,7 +282,7 @@ def _make_binary(options: z.Options, operator: str, data: list[Grid]) -> None:
         if is_product and (p["dtype"], p["values"]) == ("int16", "full"):
             steps = (steps[0] / 16, steps[1] / 16)
         unit, reach = (
-            (math.sqrt(output.scale), 2 * math.sqrt(output.width)) if is_product else (output.scale, 1.3 * output.width)
+            (math.sqrt(output.scale), 2 * math.sqrt(output.width)) if is_product else (output.scale, 1.4 * output.width)
         )
         scales = [step * unit for step in steps]
         if operator == "MUL":  # a root would spoil the ties
@@ -302,14 +298,15 @@ def _make_binary(options: z.Options, operator: str, data: list[Grid]) -> None:
         return z.single_operator(operator, operands, [output.operand()], options=table, invocations=INVOCATIONS)
 
     families = [{("a", "b"): shapes, "n": LENGTHS} for shapes in BROADCASTS]
-    z.make_zip_of_models(options, _crossed(families, data), build_model)
+    nested = z.covering({("a", "b"): _nestings(strength)} | data[0], strength=1)
+    z.make_zip_of_models(options, [*_crossed(families, data), nested], build_model)
 
 
 FUSING = [
     {"dtype": ["int8"], "zeros": PAIRED_ZEROS, **CLAMPS["int8"], **VALUES},
     {"dtype": ["int16"], **CLAMPS["int16"], **VALUES},
 ]
-CHOOSING = [{"dtype": ["int8"], "output_zero": [-128, 21]}, {"dtype": ["int16"]}]
+CHOOSING = [{"dtype": ["int8"], "output_zero": [21]}, {"dtype": ["int16"]}]
 
 
 @z.register_make_test_function()
@@ -340,10 +337,10 @@ def make_squared_difference_paths_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_maximum_paths_tests(options: z.Options) -> None:
     """MAXIMUM in int8 and int16, on each kind of broadcast."""
-    _make_binary(options, "MAXIMUM", CHOOSING)
+    _make_binary(options, "MAXIMUM", CHOOSING, strength=3)
 
 
 @z.register_make_test_function()
 def make_minimum_paths_tests(options: z.Options) -> None:
     """MINIMUM in int8 and int16, on each kind of broadcast."""
-    _make_binary(options, "MINIMUM", CHOOSING)
+    _make_binary(options, "MINIMUM", CHOOSING, strength=3)

@@ -125,6 +125,11 @@ def make_concatenation_direct_tests(options: z.Options) -> None:
 
     geometry = _PARTS.plus(edges=[([3, 4], 1, [4]), ([3, 4], 0, [0, 3])])
     grids = m.model_grids(geometry, f"{m.BYTES} int16 uint32 bool float16 bfloat16 int4", "")
+    # The converter puts a QUANTIZE before most int8 parts, and libraries have a kernel for each of four axes.
+    grids.append(
+        {"dtype": ["int8"], "zero_point": [-7]}
+        | _PARTS.axis(*(([4, 5, 6, 7], axis, [1, axis + 3]) for axis in range(3)))
+    )
     z.make_zip_of_models(options, grids, build)
     # The output's scale is 0.05, so half of it makes ties and twice it saturates.
     rescalings = [

@@ -214,6 +214,8 @@ def make_unidirectional_sequence_lstm_tests(options: z.Options) -> None:
         {**kernels, "time_major": [True], "cifg": _MAYBE, "projection": _MAYBE},
         {**kernels, **LAYOUTS, "steps": [1, 20]},
         {**KERNELS, **LAYOUTS, "diagonal": [True]},
+        # The gates' sums pass the ends of their tables, and of 16 bits.
+        {**_INT8, **LAYOUTS, "input_reach": [16, 48], "units": [13, 14], "steps": [8]},
     ]
     z.make_zip_of_models(options, grids, build_model, tolerance=tolerance, litert_wrong=_litert_wrong)
 

@@ -151,6 +151,23 @@ def make_svdf_tests(options: z.Options) -> None:
         fused = svdf.options(rank=svdf.rank)
         return z.single_operator("SVDF", inputs, outputs, options=fused, invocations=svdf.memory + 2)
 
+    def build_amplified(p: z.Parameters) -> z.DirectModel:
+        """Small integers and scales of 1, so that nothing is rounded and an error of one in any sum shows."""
+        filters, memory = p["units"] * 2, 2
+
+        def small(name: str, dtype: str, shape: list[int], const: bool = True) -> z.Operand:
+            return z.random_operand(name, dtype, shape, -3, 3, scale=1, const=const)
+
+        inputs = [
+            small("x", "int8", [2, 5], const=False),
+            small("feature", "int8", [filters, 5]),
+            small("time", "int16", [filters, memory]),
+            z.random_operand("bias", "int32", [p["units"]], 100, 150, scale=1, const=True),
+            z.state_operand("state", "int16", [2, filters * memory], scale=1),
+        ]
+        y, fused = z.result("y", "int8", scale=1, zero_point=-128), _Svdf(**p).options(rank=2)
+        return z.single_operator("SVDF", inputs, [y], options=fused, invocations=memory + 2)
+
     defects = {
         "output_zero_point": "the int8 kernel demands RELU and does not apply it.",
         "state_zero_point": "it takes an 8-bit state, and then reads and writes it as 16 bits.",
@@ -177,4 +194,7 @@ def make_svdf_tests(options: z.Options) -> None:
         tolerance=lambda p: tolerance(p) if p["kernel"] == "float32" else None,
         litert_wrong=lambda p: next((defect for key, defect in defects.items() if key in p), None),
         litert_crashes=lambda p: ["reference", "optimized"] * ("state_zero_point" in p),
+    )
+    z.make_zip_of_models(
+        options, [{**integer, "values": ["amplified"], "units": [3, 4, 5]}], build_amplified, tolerance=z.EXACT
     )

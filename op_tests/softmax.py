@@ -80,6 +80,13 @@ def make_softmax_direct_tests(options: z.Options) -> None:
             "span": [6],
             "beta": [0.3, 2.5],
         },
+        # Steps so coarse that a kernel's cut-off for small terms falls on the largest one, or next to it.
+        {
+            ("dtype", "output_type"): [types[i] for i in (0, 1, 3)],
+            "shape": [[20, 60]],
+            "span": [1200, 2500, 5000],
+            "beta": [1.0],
+        },
     ]
 
     def build_model(p: z.Parameters) -> z.DirectModel:

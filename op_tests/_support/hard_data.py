@@ -42,7 +42,9 @@ class Output(NamedTuple):
         return self.high - self.low
 
     def targets(self, shape: Sequence[int]) -> z.Array:
-        return np.random.uniform(self.low - self.width / 6, self.high + self.width / 6, shape)
+        """Evenly spaced, so that even a few of them pass both limits."""
+        spaced = np.linspace(self.low - self.width / 6, self.high + self.width / 6, math.prod(shape))
+        return np.random.permutation(spaced).reshape(shape)
 
     def operand(self) -> z.Operand:
         return z.result("y", self.dtype, scale=self.scale, zero_point=self.zero)
@@ -84,8 +86,6 @@ def hard_layer(
     low, high = _within(output.dtype, input_zero, budget / max(-least, most))
 
     mean, variance = (low + high) / 2, ((high - low + 1) ** 2 - 1) / 12
-    if not (bias or weights_zero):  # only the weights' signs can move the sums towards the limits' middle
-        w = np.where(mean * centre * w.sum(axis=1, keepdims=True) < 0, np.minimum(-w, most), w)
     means = share * mean * w.sum(axis=1)
     variances = share * (variance + (1 - share) * mean**2) * (w * w).sum(axis=1) + (0 if bias else means**2)
     if per_channel:
@@ -135,7 +135,7 @@ def hard_pair(
 ) -> list[z.Array]:
     """Raw values for a binary operator. Of several draws, it keeps those whose results come nearest to targets."""
     shape = np.broadcast_shapes(*shapes)
-    tries, picks = 6, 4
+    tries, picks = 12, 4
     drawn = []
     for own, step, zero in zip(shapes, steps, zeros, strict=True):
         low, high = _within(output.dtype, zero, reach / step)

@@ -41,6 +41,7 @@ class Layer:
     fed_weights: bool = False
     first_frame: bool = False
     input_zero_point: int = 9
+    input_reach: float | None = None
 
     @property
     def is_integer(self) -> bool:
@@ -55,7 +56,7 @@ class Layer:
         return 1 if self.first_frame else 3
 
     def input(self, name: str = "x", depth: int | None = None) -> z.Operand:
-        shape, reach = [self.batch, depth or self.inputs], _input_reach(self.activation)
+        shape, reach = [self.batch, depth or self.inputs], self.input_reach or _input_reach(self.activation)
         if self.time_major is not None:
             shape.insert(0 if self.time_major else 1, 1 if self.first_frame else self.steps)
         if self.is_integer:
