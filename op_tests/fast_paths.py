@@ -6,7 +6,8 @@ type, each value of those axes meets every other, and every zero point, clamp, s
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from itertools import count, tee
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -251,7 +252,7 @@ BROADCASTS = [
 ]
 LENGTHS = [16, 21, 39]
 # The scales of a and b: for sums in steps of the result, and for products such that theirs is.
-SUM_STEPS = {"full": (1.63, 1.27), "ties": (1.5, 2.5), "amplified": (2.9, 5.3)}
+SUM_STEPS: dict[str, Sequence[float]] = {"full": (1.93, 1.77), "ties": (1.5, 2.5), "amplified": (2.9, 5.3)}
 PRODUCT_STEPS = {"full": (0.21, 0.1), "ties": (1, 0.5), "amplified": (1.1, 1.5)}
 FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "ADD": np.add,
@@ -271,27 +272,31 @@ def _nestings(strength: int) -> list[tuple[list[int], ...]]:
     return [(a, b) for a, b in pairs if math.prod(map(max, a, b)) > 5]
 
 
-def _make_binary(options: z.Options, operator: str, data: list[Grid], strength: int = 2) -> None:
-    is_product = operator in ("MUL", "SQUARED_DIFFERENCE")
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        output, shapes = _output(p), [[p["n"] if side == "n" else side for side in p[name]] for name in "ab"]
-        steps, zeros = (1.0, 1.0), [output.zero] * 2
-        if "values" in p:
-            steps, zeros = (PRODUCT_STEPS if is_product else SUM_STEPS)[p["values"]], p.get("zeros", (0, 0))
-        if is_product and (p["dtype"], p["values"]) == ("int16", "full"):
-            steps = (steps[0] / 16, steps[1] / 16)
-        unit, reach = (
-            (math.sqrt(output.scale), 2 * math.sqrt(output.width)) if is_product else (output.scale, 1.4 * output.width)
+def _pair(p: z.Parameters, operator: str, output: Output) -> list[z.Operand]:
+    shapes = [[p["n"] if side == "n" else side for side in p[name]] for name in "ab"]
+    units, reach, zeros = [output.scale] * 2, 1.4 * output.width, p.get("zeros", (0, 0))
+    if operator in ("ADD", "SUB"):
+        steps = SUM_STEPS[p["values"]]
+    elif operator in ("MAXIMUM", "MINIMUM"):
+        steps, zeros = (1, 1), [output.zero] * 2
+    else:
+        finer = 16 if (p["dtype"], p["values"]) == ("int16", "full") else 1
+        steps, reach = [step / finer for step in PRODUCT_STEPS[p["values"]]], 2 * math.sqrt(output.width)
+        # A root would spoil a product's ties.
+        units = [output.scale * 8, 1 / 8] if operator == "MUL" else [math.sqrt(output.scale)] * 2
+    draws = tee(hard_pair(FUNCTIONS[operator], shapes, steps, reach, zeros, output) for _ in count())
+    return [
+        z.drawn_operand(
+            name, p["dtype"], map(itemgetter(i), draws[i]).__next__, scale=steps[i] * units[i], zero_point=zeros[i]
         )
-        scales = [step * unit for step in steps]
-        if operator == "MUL":  # a root would spoil the ties
-            scales = [steps[0] * output.scale * 8, steps[1] / 8]
-        pairs = [hard_pair(FUNCTIONS[operator], shapes, steps, reach, zeros, output) for _ in range(INVOCATIONS)]
-        operands = [
-            z.drawn_operand(name, p["dtype"], cycle(drawn).__next__, scale=scale, zero_point=zero)
-            for name, drawn, scale, zero in zip("ab", zip(*pairs, strict=True), scales, zeros, strict=True)
-        ]
+        for i, name in enumerate("ab")
+    ]
+
+
+def _make_binary(options: z.Options, operator: str, data: list[Grid], strength: int = 2) -> None:
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        output = _output(p)
+        operands = _pair(p, operator, output)
         fields: dict[str, Any] = {"potScaleInt16": False} if operator in ("ADD", "SUB") else {}
         fields |= {"fusedActivationFunction": p["activation"]} if "activation" in p else {}
         table = z.builtin_options(**fields)

@@ -42,7 +42,7 @@ def test_a_node_is_in_the_classes_of_its_shapes(name, shapes, options, expected)
 
 
 def test_every_class_is_clamped_at_both_ends_of_every_activation_and_mostly_not(opzip, tmp_path):
-    sets = ",".join(f"{name}_paths" for name in ("depthwise_conv_2d", "max_pool_2d", "add"))
+    sets = ",".join(f"{name}_paths" for name in ("depthwise_conv_2d", "max_pool_2d", "fully_connected"))
     opzip("generate", tmp_path, "--zip_to_output", "a.zip", "--test_sets", sets, "--filter", "^(?!.*int(4|16))")
     archive, counts, wanted = Archive(tmp_path / "a.zip"), collections.defaultdict(lambda: np.zeros(3)), set()
     for case in map(archive.load, archive.cases()):
