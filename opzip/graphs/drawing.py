@@ -78,9 +78,11 @@ def _shape(site: Operands, rank: int, most: int) -> Shape:
 
 
 def _next_operand(site: Operands, live: list[Value]) -> Value:
-    """Mostly the newest result. Going back a little gives a tensor a second reader while its first is still alive."""
+    """Mostly the newest result. Going back a little reads a tensor again after a branch that may overwrite it."""
     if site.chance(0.6):
         return live[-1]
+    if site.chance(0.4):
+        return live[-3:][0]
     unread = [value for value in live if not value.readers]
     return site.pick(*(unread if site.chance(0.3) else live[-4:] if site.chance(0.7) else live))
 

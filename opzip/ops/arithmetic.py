@@ -15,7 +15,7 @@ from opzip.ops.fused import activate
 from opzip.ops.integers import arithmetic as integers
 from opzip.ops.record import Record, Unread, Unspecified, by_type, define
 from opzip.ops.slack import in_float32, of_terms, ratio_of, scale_of, second_rounding
-from opzip.ops.spread import unbounded, where_they_meet
+from opzip.ops.spread import Doubt, unbounded, where_they_meet, with_jumps
 from opzip.tensors import Array
 
 
@@ -175,6 +175,26 @@ def _is_nearly_whole(op: Call, a: Array, b: Array) -> bool:
     return op.dtype() == "float32" and bool((np.floor(np.float32(a / b)) > np.float32(np.floor(a / b))).any())
 
 
+@with_jumps
+def _by_the_pole(doubt: Doubt) -> tuple[Array, float, float]:
+    return (doubt.lows[1] < 0) & (doubt.highs[1] > 0), -np.inf, np.inf
+
+
+@with_jumps
+def _by_a_multiple(doubt: Doubt) -> tuple[Array, Array, Array]:
+    """A remainder starts again wherever the quotient passes a whole number."""
+    (low_a, low_b), (high_a, high_b) = doubt.lows, doubt.highs
+    quotients = np.array([np.floor(a / b) for a in (low_a, high_a) for b in (low_b, high_b)])
+    is_across = (quotients.min(0) < quotients.max(0)) | ((low_b < 0) & (high_b > 0))
+    return is_across, np.minimum(low_b, 0), np.maximum(high_b, 0)
+
+
+@with_jumps
+def _by_the_cut(doubt: Doubt) -> tuple[Array, float, float]:
+    """An angle jumps on the negative axis."""
+    return (doubt.lows[0] < 0) & (doubt.highs[0] >= 0) & (doubt.lows[1] <= 0), -np.pi, np.pi
+
+
 _BY_ZERO = Unspecified(
     "integer division by zero", lambda op, _, b: "int" in op.inputs[1].dtype and bool((b == 0).any())
 )
@@ -186,6 +206,7 @@ define(
         _fusing(_divide),
         Pointwise(3),
         options="DivOptions",
+        spread=_by_the_pole,
         slack=in_float32,
         version=lambda op: 2 if _broadcasts_past_rank_4(op) else 1,
         unspecified=_OF_QUOTIENTS,
@@ -199,6 +220,7 @@ define(
         of_values(_floor_divide),
         EXACT,
         options="FloorDivOptions",
+        spread=_by_the_pole,
         version=by_type(float32=2, int8=3, int16=3),
         unspecified=[
             *_OF_QUOTIENTS,
@@ -214,6 +236,7 @@ define(
         of_values(np.mod),
         Pointwise(1, floor_per_operand=1),
         options="FloorModOptions",
+        spread=_by_a_multiple,
         slack=of_terms,
         version=by_type(int8=2, int16=2),
         unspecified=_OF_QUOTIENTS,
@@ -234,7 +257,11 @@ define(
         draw=pointwise.power,
     )
 )
-define(Record("ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options", draw=pointwise.atan2))
+define(
+    Record(
+        "ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options", spread=_by_the_cut, draw=pointwise.atan2
+    )
+)
 
 
 def _extreme_version(op: Call) -> int:

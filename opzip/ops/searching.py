@@ -9,7 +9,7 @@ from opzip.ops.call import Call
 from opzip.ops.draws import reductions
 from opzip.ops.moving import require
 from opzip.ops.record import DATA, PARAMETER, SHAPE, Record, Unspecified, by_type, define
-from opzip.ops.spread import sampled, unbounded
+from opzip.ops.spread import Doubt, Ends, rising, sampled, unbounded
 from opzip.tensors import Array
 
 _NAN_IN_ORDER = Unspecified("NaN's place in an order", lambda _, x, *__: (x != x).any())
@@ -21,6 +21,14 @@ def _top_k(_: Call, x: Array, k: Array) -> list[Array]:
     require(0 <= k.item() <= side, "k is outside the row")
     indices = side - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., : k.item()]
     return [np.take_along_axis(x, indices, -1), indices]
+
+
+def _top_k_spread(doubt: Doubt) -> list[Ends]:
+    """A place is certain if its value's range meets no other in the row."""
+    low, high, places = doubt.lows[0], doubt.highs[0], doubt.results[1]
+    least, greatest = (np.take_along_axis(end, places, -1)[..., None] for end in (low, high))
+    is_open = ((least <= high[..., None, :]) & (greatest >= low[..., None, :])).sum(-1) > 1
+    return [rising(doubt)[0], (np.where(is_open, 0, places), np.where(is_open, low.shape[-1] - 1, places))]
 
 
 def _unique(_: Call, x: Array) -> list[Array]:
@@ -50,7 +58,7 @@ define(
         "TopKV2Options",
         lambda op: 3 if "int16" in (op.dtype(0), op.dtype(1), op.outputs[1].dtype) else by_type(int8=2)(op),
         same_quantization=True,
-        spread=sampled,
+        spread=_top_k_spread,
         unspecified=[_NAN_IN_ORDER],
         draw=reductions.top_k,
     )

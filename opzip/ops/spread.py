@@ -86,6 +86,23 @@ def at_corners(*turns: float) -> Spread:
     return spread
 
 
+def with_jumps(jumps: Callable[[Doubt], tuple[Array, Any, Any]]) -> Spread:
+    """As `at_corners`, but `jumps` says where the ranges hold a pole or a cut, and between what results lie there."""
+
+    def spread(doubt: Doubt) -> Sequence[Ends]:
+        ((low, high),) = at_corners()(doubt)
+        if low.dtype.kind == "c":
+            return [(low, high)]
+        is_across, least, greatest = jumps(doubt)
+        if not is_across.any():
+            return [(low, high)]
+        if low.dtype.kind != "f":
+            return unbounded(doubt)
+        return [(np.where(is_across, least, low), np.where(is_across, greatest, high))]
+
+    return spread
+
+
 def where_they_meet(doubt: Doubt) -> Sequence[Ends]:
     """For a function of the distance between two operands."""
     (low_a, low_b), (high_a, high_b) = doubt.lows, doubt.highs
