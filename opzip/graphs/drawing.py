@@ -17,6 +17,7 @@ from opzip.ops.table import RECORDS
 
 DRAWN = {name: record for (name, _), record in sorted(RECORDS.items()) if record.draw}
 _TRIES_PER_NODE = 20
+_ALIASING = 12  # how much likelier views and in-place operators are in some graphs, since planners fail on runs of them
 _MOST_FED = 160  # elements
 
 
@@ -35,13 +36,14 @@ def draw_graph(
     builder = Builder(seed, precision, avoid)
     site, count = builder.site, 0
     live: list[Value] = []
+    aliasing = _ALIASING if site.chance(0.2) else 1
     with np.errstate(all="ignore"):
         for _ in range(_TRIES_PER_NODE * (size + 5)):
             if not count:
                 site.forget_from(0)
                 live = [new_input(site, site.dtype, site.pick(1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 4, 5))]
             x = _next_operand(site, live)
-            records, weights = _takers(x.dtype, len(x.shape), names)
+            records, weights = _takers(x.dtype, len(x.shape), names, aliasing)
             if not records:
                 continue
             try:
@@ -88,7 +90,7 @@ def _next_operand(site: Operands, live: list[Value]) -> Value:
 
 
 @functools.lru_cache(maxsize=1024)
-def _takers(dtype: str, rank: int, allowed: frozenset[str] | None) -> tuple[list[Record], list[float]]:
+def _takers(dtype: str, rank: int, allowed: frozenset[str] | None, aliasing: int) -> tuple[list[Record], list[float]]:
     """The operators that take such a tensor, and their running weights."""
     draws = [
         (record, record.draw)
@@ -96,4 +98,5 @@ def _takers(dtype: str, rank: int, allowed: frozenset[str] | None) -> tuple[list
         if record.draw and dtype in record.draw.types and rank in record.draw.ranks
         if allowed is None or name in allowed
     ]
-    return [record for record, _ in draws], list(itertools.accumulate(draw.weight for _, draw in draws))
+    weights = (draw.weight * (aliasing if draw.aliases else 1) for _, draw in draws)
+    return [record for record, _ in draws], list(itertools.accumulate(weights))

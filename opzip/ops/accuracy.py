@@ -68,6 +68,7 @@ class Slack:
 
     steps: float | Array
     bias: Bias | None = None
+    in_doubt: float | Array | None = None  # in place of `steps`, where they jump as an operand moves in its range
 
 
 @dataclass(frozen=True)

@@ -61,16 +61,20 @@ def _prelu(_: Call, x: Array, alpha: Array) -> Array:
     return np.where(x < 0, alpha * x, x)
 
 
-def _prelu_slack(op: Call, _: Array, x: Array, __: Array) -> Slack:
+def _by_side(x: Array, below: Any, above: Any) -> Slack:
     """Each side of zero has its multiplier."""
-    return Slack(second_rounding(ratio_of(op) * np.where(x < 0, scale_of(op.inputs[1]), 1)))
+    return Slack(np.where(x < 0, below, above), in_doubt=np.maximum(below, above))
+
+
+def _prelu_slack(op: Call, _: Array, x: Array, __: Array) -> Slack:
+    return _by_side(x, *second_rounding(ratio_of(op) * np.array([scale_of(op.inputs[1]), 1])))
 
 
 def _leaky_relu_slack(op: Call, _: Array, x: Array) -> Slack:
     below, above = (
         second_rounding(side) + in_256ths(op, side, x) for side in ratio_of(op) * np.array([op.options.alpha, 1])
     )
-    return Slack(np.where(x < 0, below, above))
+    return _by_side(x, below, above)
 
 
 define(

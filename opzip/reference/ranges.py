@@ -128,6 +128,8 @@ class Ranges:
             raise Unbounded(f"no kernel is known that gives {record.name} a quantized result")
         else:
             slack = record.slack_of(op, steps, *step.operands)
+            if slack.in_doubt is not None and found.low is not found.high:
+                slack = Slack(slack.in_doubt)
             if self._whole_steps:
                 slack = Slack(np.maximum(slack.steps, whole_steps(own_steps(record, op))))
         found.roundings += not from_floats

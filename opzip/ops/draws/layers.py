@@ -127,7 +127,7 @@ def resize(site: Site, x: Value) -> Node:
 resize_bilinear = resize.but(types=FLOAT_INT8)
 
 
-@draw(ranks=range(1, 5), weight=2)
+@draw(ranks=range(1, 5), weight=2, aliases=True)
 def softmax(site: Site, x: Value) -> Node | None:
     if x.dtype == "int16" and x.shape[-1] > 16:
         return None  # the record's bound is for 16 terms

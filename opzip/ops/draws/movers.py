@@ -27,7 +27,7 @@ def _divisors(number: int) -> list[int]:
     return [part for part in range(2, min(number, 9) + 1) if not number % part]
 
 
-@draw(_ALL, weight=7)
+@draw(_ALL, weight=7, aliases=True)
 def reshape(site: Site, x: Value) -> Node:
     rank = site.pick(1, 2, 2, 3, 3, 4, 4, 4, 4, 5)
     sides, left = [1] if rank > 3 else [], math.prod(x.shape)
@@ -45,13 +45,13 @@ def reshape(site: Site, x: Value) -> Node:
     return Node([x, site.integers(sides)])
 
 
-@draw(_ALL, NOT_SCALAR, weight=2)
+@draw(_ALL, NOT_SCALAR, weight=2, aliases=True)
 def squeeze(site: Site, x: Value) -> Node | None:
     ones = tuple([axis for axis, side in enumerate(x.shape) if side == 1])
     return Node([x], {"squeezeDims": site.pick(ones, (site.pick(*ones),))}) if ones else None
 
 
-@draw(_ALL, range(5), weight=2)
+@draw(_ALL, range(5), weight=2, aliases=True)
 def expand_dims(site: Site, x: Value) -> Node | None:
     if len(x.shape) == 4 and site.chance(0.6):
         return None
@@ -217,7 +217,7 @@ def strided_slice(site: Site, x: Value) -> Node:
     return Node([x, *map(site.integers, (begin, end, strides))], masks)
 
 
-@draw(ranks=NOT_SCALAR)
+@draw(ranks=NOT_SCALAR, aliases=True)
 def dynamic_update_slice(site: Site, x: Value) -> Node | None:
     start, sides = _box(site, x.shape)
     if tuple(sides) == x.shape:

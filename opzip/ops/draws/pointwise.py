@@ -26,7 +26,7 @@ def unary(types: Collection[str] = REAL, **more: Any) -> Draw:
 
 
 of_floats, of_8_bits, of_any, of_truths = unary(FLOAT, weight=0.5), unary(FLOAT_INT8), unary(), unary(BOOL, weight=2)
-common = unary(weight=2)
+common = unary(weight=2, aliases=True)
 of_positive = unary(domain=POSITIVE, weight=2)
 exp = unary(domain=(-8, 5))
 
@@ -72,7 +72,7 @@ def _either_way(site: Site, x: Value, y: Value) -> list[Value]:
     return [y, x] if site.chance(0.3) else [x, y]
 
 
-@draw(weight=6)
+@draw(weight=6, aliases=True)
 def add(site: Site, x: Value) -> Node:
     options = fused(site) | ({"potScaleInt16": False} if x.dtype == "int16" else {})
     return Node(_either_way(site, x, _second(site, x)), options)
@@ -81,7 +81,7 @@ def add(site: Site, x: Value) -> Node:
 sub = add.but(weight=2)
 
 
-@draw(weight=5)
+@draw(weight=5, aliases=True)
 def mul(site: Site, x: Value) -> Node:
     return Node(_either_way(site, x, _second(site, x, (0.25 if x.span[0] > 0 else -2, 2))), fused(site))
 

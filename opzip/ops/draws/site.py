@@ -98,6 +98,7 @@ class Draw:
     ranks: Collection[int] = ANY_RANK
     domain: Span = ANYWHERE
     weight: float = 1  # how often it is chosen
+    aliases: bool = False  # runtimes make its result a view of its operand, or write it over that
 
     def but(self, **changes: Any) -> "Draw":
         return replace(self, **changes)
