@@ -348,5 +348,5 @@ def make_key_value_cache_tests(options: z.Options) -> None:
         once = node("CALL_ONCE", [], [], initSubgraphIndex=z.Body([], [], filling))
         return z.DirectModel([query, key, value, place, mask], [y], [once, *nodes], invocations=len(steps))
 
-    _declare(options, [_ALL | {"cache": ["passed"], "place": [2, 5]}], block)
+    _declare(options, [_ALL | {"cache": ["passed"], "place": [1, 4]}], block)
     z.make_zip_of_models(options, [{"cache": ["variables"], "precision": ["float32", "int8"]}], in_variables)

@@ -93,7 +93,7 @@ def _view(net: z.Builder, name: str, x: z.Value, shape: tuple[int, ...] = (3, 2,
 
 
 def _join(net: z.Builder, a: z.Value, b: z.Value) -> z.Value:
-    return net.add("SUB", a, b if a.shape == b.shape else _view(net, "RESHAPE", b, a.shape))
+    return net.add("ADD", a, b if a.shape == b.shape else _view(net, "RESHAPE", b, a.shape))
 
 
 @z.register_make_test_function()

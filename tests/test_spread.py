@@ -25,7 +25,7 @@ def node_of(record, seed):
             builder.draw(record, new_input(site, "float32", site.pick(*record.draw.ranks), most=40))
         except Rejected:
             continue
-        (operator,) = site.graph.operators
+        (operator,) = builder.finish().model.main.operators
         stored = [site.values[index].stored if index >= 0 else None for index in operator.inputs]
         operands = [x.astype(np.float64) if x is not None and x.dtype == np.float32 else x for x in stored]
         return look_up(operator, site.graph)[1], operands

@@ -7,7 +7,7 @@ from typing import Any
 
 from opzip.archive.index import Invocation
 from opzip.graphs.operands import QUANTIZED, Operands
-from opzip.graphs.worth import Rejected, check_range, check_values, follow, span_of
+from opzip.graphs.worth import Rejected, check_dependence, check_range, check_values, follow, span_of
 from opzip.model.graph import ABSENT, Model, Operator, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
@@ -15,7 +15,7 @@ from opzip.ops.draws.site import REAL, Node, Span, Value
 from opzip.ops.record import DATA, STORED, Record
 from opzip.ops.table import RECORDS
 from opzip.reference.bounds import Assessment, Watch
-from opzip.reference.interpreter import Interpreter, Step
+from opzip.reference.interpreter import INVALID_OPERANDS, Interpreter, Step
 from opzip.tensors import Array, Quantization
 
 _MOST_ELEMENTS = 512
@@ -56,6 +56,7 @@ class Builder:
         self.site = Operands(seed, precision, lambda node: self._add(RECORDS["DEQUANTIZE", False], node)[0])
         self._avoid, self._most_elements = avoid, most_elements
         self._model = Model([self.site.graph])
+        self._operators: list[Operator] = []  # kept apart, so that no bound takes the first for a whole model
         self._interpreter, self._watch = Interpreter(self._model), Watch()
 
     def draw(self, record: Record, x: Value) -> list[Value]:
@@ -66,7 +67,7 @@ class Builder:
             raise Rejected("it does not take this type or rank")
         if x.span[0] < draw.domain[0] or x.span[1] > draw.domain[1]:
             raise Rejected("its operand is outside its domain")
-        tensors, operators = len(site.values), len(site.graph.operators)
+        tensors, operators = len(site.values), len(self._operators)
         try:
             node = draw.make(site, x)
             if node is None:
@@ -76,7 +77,7 @@ class Builder:
             return self._add(record, node)
         except Rejected:
             site.forget_from(tensors)
-            del site.graph.operators[operators:]
+            del self._operators[operators:]
             raise
 
     def add(
@@ -102,6 +103,7 @@ class Builder:
         model.input_keys, model.output_keys = (
             {v.tensor.name: v.index for v in side} for side in (site.inputs, outputs)
         )
+        site.graph.operators = self._operators
         model.share_versions()
         bounds = [self._watch.bound(value.tensor, value.stored) for value in outputs]
         assessment = Assessment(
@@ -121,24 +123,31 @@ class Builder:
             tuple(range(first, first + len(outputs))),
             _options(record.options, tuple(node.options.items())) if record.options else None,
         )
-        site.graph.operators.append(operator)
+        self._operators.append(operator)
         step = self._interpreter.step(operator, site.graph, [value and value.stored for value in node.inputs])
         is_live = any(value and value.is_live for value in node.inputs)
         spans = [self._settle(step, at, dtype, is_live) for at, dtype in enumerate(dtypes)]
         follow(self._watch, step)
-        ranges = self._watch.ranges
+        ranges, others = self._watch.ranges, self._other_results(operator, node) if is_live else step.stored
         # Hardware that promises only whole steps could give another index or truth, which no range would follow.
         is_behind_steps = any((found := ranges.of(stored)) and found.roundings for stored in step.inputs)
-        for tensor, stored, span in zip(outputs, step.stored, spans, strict=True):
+        for tensor, stored, other, span in zip(outputs, step.stored, others, spans, strict=True):
+            value = Value(len(site.values), tensor, stored, other, tensor.dtype, tensor.shape, span, is_live)
+            value.producer, value.is_spare = record.name, tensor.dtype in REAL or not is_behind_steps
             if is_live:
-                check_range(ranges.of(stored), tensor, span, site.dtype)
-            value = Value(len(site.values), tensor, stored, tensor.dtype, tensor.shape, span, is_live, record.name)
-            value.is_spare = tensor.dtype in REAL or not is_behind_steps
+                check_range(ranges.of(stored), tensor, stored, span, site.dtype)
+                check_dependence(value)
             site.values.append(value)
         operator.version = record.version(step.op)
         for value in filter(None, node.inputs):
             value.readers += 1
         return site.values[first:]
+
+    def _other_results(self, operator: Operator, node: Node) -> list[Array]:
+        try:
+            return self._interpreter.step(operator, self.site.graph, [x and x.other for x in node.inputs]).stored
+        except INVALID_OPERANDS:
+            raise Rejected("other inputs leave its domain") from None
 
     def _result_tensor(self, record: Record, dtype: str, like: Value | None) -> Tensor:
         """One whose scale is to be fitted is float64 until its values are known."""

@@ -44,6 +44,6 @@ def _checked_outputs(graph: Graph, inputs: list[Array]) -> list[Array]:
                 raise worth.Rejected("its result is not a number")
             span = worth.span_of(tensor, stored)
             worth.check_values(span, stored.size)
-            worth.check_range(watch.ranges.of(stored), tensor, span, graph.activations)
+            worth.check_range(watch.ranges.of(stored), tensor, stored, span, graph.activations)
 
     return Interpreter(graph.model, watch=check).invoke(inputs)

@@ -59,7 +59,7 @@ class Operands:
         if self._has_halves and dtype == "float32" and not is_fed:
             return self._widen(Node([self._given(stored.astype(np.float16), "float16", span)], results=["float32"]))
         tensor = self.new_tensor(dtype, stored.shape, quantization)
-        value = Value(len(self.values), tensor, stored, dtype, stored.shape, span, is_fed)
+        value = Value(len(self.values), tensor, stored, stored, dtype, stored.shape, span, is_fed)
         self.values.append(value)
         if is_fed:
             self.inputs.append(value)
@@ -78,12 +78,21 @@ class Operands:
         return self._given(stored, "int32", (0, side - 1), is_fed=self._feeds_another(0.3))
 
     def constant(self, dtype: str, shape: Shape, span: Span, like: Value | None = None, is_fed: bool = False) -> Value:
-        values = self._uniform(shape, span)
-        return self._holding(np.asarray(values < 0.5) if dtype == "bool" else values, dtype, span, like, is_fed)
+        quantization = like.tensor.quantization if like else _fitted(span, dtype)
+
+        def drawn() -> Array:
+            return _stored(self._uniform(shape, span), dtype, quantization)
+
+        value = self._given(drawn(), dtype, span, quantization, is_fed)
+        if is_fed:
+            value.other = drawn()
+        return value
 
     def table(self, dtype: str, values: Array) -> Value:
         """A constant with these real values."""
-        return self._holding(values, dtype, (float(values.min()), float(values.max())))
+        span = float(values.min()), float(values.max())
+        quantization = _fitted(span, dtype)
+        return self._given(_stored(values, dtype, quantization), dtype, span, quantization)
 
     def operand(
         self,
@@ -138,15 +147,18 @@ class Operands:
         bias.is_spare = False
         return bias
 
-    def _holding(self, values: Array, dtype: str, span: Span, like: Value | None = None, is_fed: bool = False) -> Value:
-        if dtype not in QUANTIZED:
-            return self._given(values.astype(DTYPES[dtype]), dtype, span, is_fed=is_fed)
-        quantization = like.tensor.quantization if like else Quantization.fitted(*span, dtype)
-        assert quantization
-        return self._given(quantization.quantize(values, dtype), dtype, span, quantization, is_fed)
-
     def _uniform(self, shape: Shape, span: Span) -> Array:
         return self._data.uniform(*span, shape)
 
     def _feeds_another(self, share: float) -> bool:
         return len(self.inputs) < _MOST_INPUTS and self.chance(share)
+
+
+def _fitted(span: Span, dtype: str) -> Quantization | None:
+    return Quantization.fitted(*span, dtype) if dtype in QUANTIZED else None
+
+
+def _stored(real: Array, dtype: str, quantization: Quantization | None) -> Array:
+    if quantization:
+        return quantization.quantize(real, dtype)
+    return np.asarray(real > 0.5) if dtype == "bool" else real.astype(DTYPES[dtype])

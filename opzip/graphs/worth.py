@@ -3,7 +3,7 @@
 import numpy as np
 
 from opzip.model.graph import Tensor
-from opzip.ops.draws.site import Span
+from opzip.ops.draws.site import Span, Value
 from opzip.ops.spread import Unbounded
 from opzip.reference.bounds import Watch, unspecified_in
 from opzip.reference.interpreter import Step
@@ -12,6 +12,7 @@ from opzip.tensors import Array
 
 _SIZES = 0.02, 500  # between which a result's greatest magnitude lies, so that float16 holds it too
 _LEAST_VARIETY = 1 / 16  # of that magnitude, between the least and the greatest value
+_LEAST_CHANGE = 1 / 32  # of that magnitude, that other inputs make
 # How wide a range may be, as a share of that magnitude.
 _WIDEST = {"float32": 1e-4, "int16": 1 / 64, "int8": 1 / 12}
 
@@ -36,6 +37,13 @@ def check_values(span: Span, count: int) -> None:
         raise Rejected("its result is nearly constant")
 
 
+def check_dependence(value: Value) -> None:
+    """A slice of a constant, a clamp, or (x + c) - x may leave nothing of the inputs."""
+    change = np.maximum.reduce(abs(np.subtract(value.stored, value.other, dtype=np.float32)), None)
+    if change * (value.tensor.quantization.scale[0] if value.tensor.quantization else 1) < _LEAST_CHANGE * value.size:
+        raise Rejected("its result does not depend on the inputs")
+
+
 def follow(watch: Watch, step: Step) -> None:
     if unspecified := unspecified_in(step):
         raise Rejected(f"right kernels differ on {unspecified[0]}")
@@ -45,7 +53,7 @@ def follow(watch: Watch, step: Step) -> None:
         raise Rejected(str(error)) from None
 
 
-def check_range(found: Range | None, tensor: Tensor, span: Span, activations: str) -> None:
+def check_range(found: Range | None, tensor: Tensor, stored: Array, span: Span, activations: str) -> None:
     """`activations` is the graph's type, whose roundings a float behind them inherits."""
     size = max(-span[0], span[1])
     width = 2 * tensor.quantization.scale[0] if tensor.quantization else 0.0
@@ -55,5 +63,7 @@ def check_range(found: Range | None, tensor: Tensor, span: Span, activations: st
         width += 2 * (found.relative * size + found.absolute)
         width += 0 if found.low is found.high else np.maximum.reduce(found.high - found.low, None)
     is_rounded = tensor.quantization or (found and found.roundings)
+    if not is_rounded and width > size * _WIDEST["float32"] / 8:  # a typical value may be far under the greatest
+        size = min(size, 1.5 * float(np.median(abs(stored[stored != 0]))))
     if not width <= size * _WIDEST[activations if is_rounded else "float32"]:
         raise Rejected("its range is wide")

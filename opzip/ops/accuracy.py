@@ -138,7 +138,7 @@ class Addition(Accuracy):
 
     def error(self, op: Call, sizes: Sizes) -> Error:
         """Folding constants and regrouping a chain of sums both round at the size of the terms."""
-        if len(op.graph.operators) > 1:
+        if len(op.graph.operators) != 1:
             terms = abs(sizes.operands[0]) + abs(sizes.operands[1])
             return Error(1, np.where(terms < np.inf, 2 * terms, 0))
         return Error(1, 2 * sizes.operand * any(tensor.data for tensor in op.inputs))

@@ -10,15 +10,15 @@ from opzip.ops.record import DATA, INDICES, Record, by_type, define
 from opzip.ops.spread import where_they_meet
 from opzip.tensors import Array
 
-for _name, _function, _version in [
-    ("EQUAL", np.equal, by_type(int8=2, string=3, int16=5)),
-    ("NOT_EQUAL", np.not_equal, by_type(int8=2, string=3, int16=4)),
-    ("GREATER", np.greater, by_type(int8=2)),
-    ("GREATER_EQUAL", np.greater_equal, by_type(int8=2, int16=3)),
-    ("LESS", np.less, by_type(int8=2, int16=3)),
-    ("LESS_EQUAL", np.less_equal, by_type(int8=2)),
-    ("LOGICAL_AND", np.logical_and, by_type()),
-    ("LOGICAL_OR", np.logical_or, by_type()),
+for _name, _function, _version, _draw in [
+    ("EQUAL", np.equal, by_type(int8=2, string=3, int16=5), pointwise.equality),
+    ("NOT_EQUAL", np.not_equal, by_type(int8=2, string=3, int16=4), pointwise.equality),
+    ("GREATER", np.greater, by_type(int8=2), pointwise.comparison),
+    ("GREATER_EQUAL", np.greater_equal, by_type(int8=2, int16=3), pointwise.comparison),
+    ("LESS", np.less, by_type(int8=2, int16=3), pointwise.comparison),
+    ("LESS_EQUAL", np.less_equal, by_type(int8=2), pointwise.comparison),
+    ("LOGICAL_AND", np.logical_and, by_type(), pointwise.logic),
+    ("LOGICAL_OR", np.logical_or, by_type(), pointwise.logic),
 ]:
     _title = _name.title().replace("_", "")
     define(
@@ -30,7 +30,7 @@ for _name, _function, _version in [
             version=_version,
             spread=where_they_meet if _function in (np.equal, np.not_equal) else None,
             micro=f"Add{_title}",
-            draw=pointwise.logic if _name.startswith("LOGICAL") else pointwise.comparison,
+            draw=_draw,
         )
     )
 

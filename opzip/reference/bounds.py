@@ -51,12 +51,14 @@ def assess(
             bounds for one in passes for bounds, called in zip(one.bounds, subgraphs, strict=True) if called == number
         )
         tolerances[number] = [_widest([bound.tolerance for bound in column]) for column in zip(*rows, strict=True)]
-    return Assessment(
-        fine.outputs,
-        [[bound.limits for bound in bounds] for bounds in fine.bounds],
-        [tolerances[number] for number in subgraphs],
-        list(fine.unspecified),
-    )
+    call_tolerances = [tolerances[number] for number in subgraphs]
+    limits = [list(map(_limits, *call)) for call in zip(fine.bounds, fine.outputs, call_tolerances, strict=True)]
+    return Assessment(fine.outputs, limits, call_tolerances, list(fine.unspecified))
+
+
+def _limits(bound: "Bound", stored: Array, tolerance: Tolerance) -> Limits | None:
+    """An index or a truth that is certain stays so, although whole steps might change it."""
+    return Limits(stored, stored) if bound.tolerance == EXACT != tolerance else bound.limits
 
 
 def rounded_up(bound: float) -> float:

@@ -126,11 +126,24 @@ def add_n(site: Site, x: Value) -> Node:
     return Node(site.shuffled([x, *(site.operand(x.dtype, x.shape, x.span) for _ in range(site.between(1, 3)))]))
 
 
-@draw(FLOAT_INT8, range(5), weight=0.25)
-def comparison(site: Site, x: Value) -> Node | None:
+def _compared(site: Site, x: Value, y: Value) -> Node | None:
     if x.tensor.quantization and not 2**-7 < x.tensor.quantization.scale[0] < 1:
         return None  # LiteRT rounds both sides to multiples of 1/256, and aborts on a scale of 1
-    return Node(_either_way(site, x, _second(site, x, shares=True)), results=BOOL)
+    return Node(_either_way(site, x, y), results=BOOL)
+
+
+@draw(FLOAT_INT8, range(5), weight=0.25)
+def comparison(site: Site, x: Value) -> Node | None:
+    return _compared(site, x, _second(site, x, shares=True))
+
+
+@draw(FLOAT_INT8, range(1, 5), weight=0.5)
+def equality(site: Site, x: Value) -> Node | None:
+    """With one of x's own values, since random ones never meet."""
+    own = (x.tensor.quantization.dequantize(x.stored) if x.tensor.quantization else x.stored).flat[
+        site.between(0, x.stored.size - 1)
+    ]
+    return _compared(site, x, site.constant(x.dtype, (), (own, own), x))
 
 
 @draw(BOOL, range(5), weight=2)

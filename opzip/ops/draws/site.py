@@ -25,6 +25,7 @@ class Value:
     index: int
     tensor: Tensor
     stored: Array
+    other: Array  # what it would hold for other inputs
     dtype: str
     shape: Shape
     span: Span
