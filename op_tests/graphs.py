@@ -21,6 +21,13 @@ _WITH_CONSTANTS = [*_COMMON[:9], "SQUARED_DIFFERENCE", "PRELU", "SELECT_V2", "CO
 _POOLS = ["MAX_POOL_2D", "AVERAGE_POOL_2D"]
 
 
+def _has_known_defect(node: z.Candidate) -> bool:
+    """One that a case of its own shows: see the findings."""
+    if node.operator == "SQRT":
+        return node.dtypes[0] != "float32"
+    return node.operator == "BATCH_MATMUL" and node.producers == ("TRANSPOSE", "TRANSPOSE")
+
+
 def _can_meet(first: str, second: str, dtype: str) -> bool:
     """In a tensor of this type. The root of padding is infinite."""
     writes = {"QUANTIZE": dtype == "int8", "DEQUANTIZE": dtype == "float32"}.get(first, z.has_kernel(first, dtype))
@@ -52,7 +59,8 @@ def make_pairs_tests(options: z.Options) -> None:
         if first == "PAD" and second in _POOLS:
             return _padded_window(second, precision, [1, 1])
         source = {"QUANTIZE": "float32", "DEQUANTIZE": "int8"}.get(first, precision)
-        return z.draw_chain([first, second], "int8" if "QUANTIZE" in first + second else precision, source)
+        precision = "int8" if "QUANTIZE" in first + second else precision
+        return z.draw_chain([first, second], precision, source, _has_known_defect)
 
     points = [point for point in itertools.product(_COMMON, _COMMON, ["float32", "int8"]) if _can_meet(*point)]
     points += [("DEQUANTIZE", second, "float16") for second in _WITH_CONSTANTS]
@@ -141,6 +149,11 @@ def _twice(net: z.Builder, x: z.Value, name: str) -> None:
     net.add(name, x, x, **options.get(name, {}))
 
 
+def _transposed_twice(net: z.Builder, x: z.Value, name: str) -> None:
+    """The same, behind a TRANSPOSE that a compiler would fold into one of the two. Its matrices are square."""
+    net.add(name, *[net.add("TRANSPOSE", x, net.site.integers([0, 2, 1, 3]))] * 2)
+
+
 def _readers(net: z.Builder, x: z.Value, name: str) -> None:
     """A reader that could be fused into the producer, were there no others."""
     _join(net, _apply(net, name, x), convolution(net, x, 4))
@@ -180,6 +193,7 @@ def make_sharing_tests(options: z.Options) -> None:
     fusible = ["ADD", "MUL", "RELU", "RELU6", "LOGISTIC", "SOFTMAX"]
     patterns = {
         "twice": (_twice, ["ADD", "MUL", "MAXIMUM", "CONCATENATION", "PACK", "BATCH_MATMUL"]),
+        "transposed_twice": (_transposed_twice, ["MUL", "BATCH_MATMUL"]),
         "readers": (_readers, fusible),
         "read_output": (_read_output, fusible),
         "constant": (_shared_constant, ["ADD", "MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"]),
@@ -188,18 +202,13 @@ def make_sharing_tests(options: z.Options) -> None:
 
     def build_model(p: z.Parameters) -> z.DrawnGraph:
         def compose(net: z.Builder) -> list[z.Value] | None:
-            return patterns[p["pattern"]][0](net, convolution(net, fed(net, (1, 3, 4, 3)), 4), p["operator"])
+            return patterns[p["pattern"]][0](net, convolution(net, fed(net, (1, 4, 3, 3)), 4), p["operator"])
 
         return z.compose_graph("sharing", p["precision"], compose)
 
     points = [(pattern, name) for pattern, (_, names) in patterns.items() for name in names]
     grid = {("pattern", "operator"): points, "precision": ["float32", "float16", "int8", "16x8"]}
     z.make_zip_of_models(options, [grid], build_model)
-
-
-def _has_known_defect(node: z.Candidate) -> bool:
-    """LiteRT truncates a quantized root, as sqrt_direct shows."""
-    return node.operator == "SQRT" and node.dtypes[0] != "float32"
 
 
 @z.register_make_test_function()

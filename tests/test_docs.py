@@ -27,13 +27,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_example_sets_pass_the_catalogues_checks(opzip, tmp_path):
-    for number, source in enumerate(blocks("docs/writing-sets.md", "python")):
+    for number, source in enumerate(blocks("docs/writing-sets.md", "python") + blocks("docs/graphs.md", "python")):
         (tmp_path / f"example{number}.py").write_text(source)
     opzip("generate", tmp_path, "--all", "--strict", "--op_tests", tmp_path)
     confirmations = {
         path.stem: {case.confirmation for case in Archive(path).cases()} for path in tmp_path.glob("*.zip")
     }
-    confirmed = {name: {"confirmed"} for name in ("my_gather", "my_add", "my_decode")}
+    confirmed = {name: {"confirmed"} for name in ("my_gather", "my_add", "my_decode", "my_swish")}
     assert confirmations == {**confirmed, "my_scale": {"unconfirmed"}}
 
 

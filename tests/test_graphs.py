@@ -20,9 +20,10 @@ SEEDS = st.integers(0, 2**32)
 each_precision = pytest.mark.parametrize("precision", PRECISIONS)
 
 
-def truncates(node):
-    """LiteRT's quantized SQRT does."""
-    return node.operator == "SQRT" and node.dtypes[0] != "float32"
+def is_a_finding(node):
+    if node.operator == "SQRT":
+        return node.dtypes[0] != "float32"
+    return node.operator == "BATCH_MATMUL" and node.producers == ("TRANSPOSE", "TRANSPOSE")
 
 
 def judged(graph):
@@ -39,7 +40,7 @@ def names(graph):
 @each_precision
 @given(seed=SEEDS)
 def test_right_runtimes_pass(precision, seed):
-    graph = draw_graph(seed, precision, avoid=truncates)
+    graph = draw_graph(seed, precision, avoid=is_a_finding)
     for kernels in ("reference", "optimized", "xnnpack"):
         results = LoadedModel(graph.content, graph.model.main, kernels).invoke(graph.feeds[0])
         for (_, expected, bound), actual in zip(judged(graph), results, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from opzip.archive.index import Invocation
 from opzip.cases.claims import Claims
 from opzip.generate.confirm import AGREES, NUMPY, Expectation
 from opzip.tensors import Array
@@ -30,7 +31,7 @@ def flaws_of_data(expectation: Expectation, claims: Claims, beyond_spec: bool) -
         arrays = [invocation.outputs[position] for invocation in expectation.invocations]
         if not claims.constant_output and all(map(_is_constant, arrays)):
             yield f"output {position} is {arrays[0].flat[0]} throughout; change the data, or declare constant_output"
-        if _is_too_wide(tolerance, arrays[0], expectation.invocations[0].inputs):
+        if _is_too_wide(tolerance, expectation.invocations[0], position):
             yield f"output {position} has a wide tolerance and no reason for it: {tolerance}"
 
 
@@ -40,7 +41,8 @@ def _is_constant(array: Array) -> bool:
     return array.size > 1 and bool((array == array.flat[0]).all())
 
 
-def _is_too_wide(tolerance: Tolerance, output: Array, inputs: list[Array]) -> bool:
+def _is_too_wide(tolerance: Tolerance, invocation: Invocation, position: int) -> bool:
+    output, inputs, limits = invocation.outputs[position], invocation.inputs, invocation.limits_of(position)
     if tolerance.reason or output.dtype != np.float32 or tolerance.step or tolerance.absolute + tolerance.ulps == 0:
         return False
     if tolerance.absolute <= _WIDEST_ABSOLUTE / 2 and tolerance.ulps <= 400:
@@ -52,4 +54,7 @@ def _is_too_wide(tolerance: Tolerance, output: Array, inputs: list[Array]) -> bo
     typical = max(
         (np.partition(size, size.size // 2)[size.size // 2] for size in sizes if size.size), default=np.float32(0)
     )
-    return bool(tolerance.bound(np.asarray(typical)) > max(_WIDEST_RELATIVE * typical, _WIDEST_ABSOLUTE))
+    reach = tolerance.bound(np.asarray(typical))
+    if limits and (is_finite := np.isfinite(output)).any():  # the tolerance lies around the widest of them
+        reach = min(reach, np.median(limits.high[is_finite] - limits.low[is_finite]) / 2)
+    return bool(reach > max(_WIDEST_RELATIVE * typical, _WIDEST_ABSOLUTE))

@@ -63,7 +63,13 @@ def check_range(found: Range | None, tensor: Tensor, stored: Array, span: Span, 
         width += 2 * (found.relative * size + found.absolute)
         width += 0 if found.low is found.high else np.maximum.reduce(found.high - found.low, None)
     is_rounded = tensor.quantization or (found and found.roundings)
-    if not is_rounded and width > size * _WIDEST["float32"] / 8:  # a typical value may be far under the greatest
-        size = min(size, 1.5 * float(np.median(abs(stored[stored != 0]))))
     if not width <= size * _WIDEST[activations if is_rounded else "float32"]:
         raise Rejected("its range is wide")
+    if found and not is_rounded and width > size * _WIDEST["float32"] / 16:
+        low, high = found.ends()
+        if _middle(high - low) > 1.5 * _WIDEST["float32"] * max(_middle(abs(stored[stored != 0])), _SIZES[0] / 2):
+            raise Rejected("its range is wide for its typical values")
+
+
+def _middle(values: Array) -> float:
+    return float(np.partition(values, values.size // 2, None)[values.size // 2])
