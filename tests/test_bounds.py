@@ -93,3 +93,18 @@ def test_limits_read_back(dtype, size, drifts):
         assert read.limits[1].drift == written.limits[1].drift
     with pytest.raises(ValueError, match="cut short"):
         with_limits([written] * 2, outputs, member[:-1])
+
+
+def test_a_table_whose_next_entry_saturates_is_allowed_its_bend():
+    x, y = (Tensor(f"t{i}", "int16", (400,), None, Quantization((s,), (0,))) for i, s in enumerate([2**-14, 1.8e-5]))
+    judged(model_of([x, y], (0,), ("LOG", (0,))), [np.arange(29150, 29550, dtype=np.int16)])
+
+
+def test_a_certain_truth_behind_quantized_operators_stays_exact():
+    step = Quantization((0.125,), (0,))
+    tensors = [Tensor(f"t{i}", "int8", (3,), None, step) for i in range(4)] + [Tensor("t4", "bool", (3,))]
+    model = model_of(tensors, (0, 1), ("ADD", (0, 0)), ("ADD", (2, 0)), ("LESS", (3, 1)))
+    model.main.outputs = (4, 3)
+    assessment = assess(model, [[np.int8([1, 2, 3]), np.int8([5, 5, 5])]])
+    expected, limits = assessment.outputs[0][0], assessment.limits[0][0]
+    assert expected.tolist() == limits.low.tolist() == limits.high.tolist() == [True, False, False]

@@ -126,6 +126,10 @@ def tabulated(function: Callable[[Call, Array], Array]) -> Callable[..., Slack]:
         # A chord misses the curve, and an entry may be moved to make up for its own segment's.
         start = stored // _SEGMENT * _SEGMENT
         lean = np.maximum(sag(start), sag(start + _SEGMENT))
+        # An entry beyond the type is cut off, which bends its segment although the result itself fits.
+        share = (stored - start) / _SEGMENT
+        for entry, weight in (start, 1 - share), (start + _SEGMENT, share):
+            lean += weight * np.clip(abs(at(entry)) - (2**15 - 1), 0, 2**16)
         # A table that spans 65,535 steps is read as if it spanned 65,536, at both its input and its output.
         lean += abs(steps - at(stored - (stored + 2**15) / 2**16)) + 2.0**-16 * abs(steps)
         lean = np.nan_to_num(lean + in_float32(op, steps).steps, nan=2**16, posinf=2**16)
