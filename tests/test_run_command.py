@@ -43,6 +43,13 @@ def run_script(folder, script, case=None, *flags):
         (f"{COPY}; echo broken >&2; exit 3", "error", "exited with status 3: broken"),
         ("kill -SEGV $$", "crash", "Segmentation fault"),
         ("exit 139", "crash", "139"),
+        ("echo compiled > verdict.txt", "compiled", ""),
+        ("echo compiled > verdict.txt; exit 3", "error", "status 3"),
+        (r"printf '\357\273\277crash: npucc died\r\n' > verdict.txt", "crash", "npucc died"),
+        ("echo not_delegated: on the CPU > verdict.txt", "not_delegated", "on the CPU"),
+        (f"{COPY}; echo not_delegated > verdict.txt", "not_delegated", "no reason"),
+        ("head -c 12 /dev/zero > output_0.bin; echo not_delegated > verdict.txt", "wrong", "expected 5, got 0"),
+        ("echo pass > verdict.txt", "error", "holds 'pass', not one of done"),
     ],
 )
 def test_verdicts(tmp_path, script, status, message):

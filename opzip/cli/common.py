@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from opzip.archive.targets import Standard
     from opzip.runtimes import RuntimeSpec
 
-_NAME_A_RUNTIME = ("runtime", "delegate", "command")
+_NAME_A_RUNTIME = ("runtime", "delegate", "command", "server")
 
 
 def define_jobs(values: flags.FlagValues) -> None:
@@ -50,6 +50,7 @@ def define_runtimes(values: flags.FlagValues) -> None:
         "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
         "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`",
         "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`",
+        "server": "'PROGRAM {ready}': a program that stays alive between cases, as the runtime `server`",
         "option": "KEY=VALUE for every runtime, or NAME:KEY=VALUE for one",
         "delegate_option": "KEY=VALUE for every delegate",
         "op_registerer": "LIB.so:FUNCTION, or for LiteRT also MODULE:FUNCTION, which registers custom-op kernels",

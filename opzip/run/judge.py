@@ -78,6 +78,7 @@ def verdict_on(spec: RuntimeSpec, case: Case, targets: list[list[Target]], numbe
     """The fields of a Result that say how the task's item `number` went."""
     try:
         runtime = set_up(spec)
+        runtime.revive()
     except Exception as error:
         verdict: dict[str, Any] = {
             "status": "error",

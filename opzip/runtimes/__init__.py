@@ -104,6 +104,9 @@ class Runtime(abc.ABC):
         self.spec = spec
         self.options = dict(spec.options) if self.takes is None or spec.delegate else _checked(spec, self.takes)
 
+    def revive(self) -> None:  # noqa: B027
+        """Ahead of each case and outside its time: starts again whatever the last one killed."""
+
     @abc.abstractmethod
     def load(self, workload: Workload) -> None:
         """Has the runtime accept the model and prepare it."""

@@ -129,6 +129,8 @@ def _checked_command(flag: str, command: str) -> str:
         words = shlex.split(command)
     except ValueError as error:
         raise UsageError(f"Cannot split --{flag} into words: {error}.") from None
-    if not any("{dir}" in word for word in words):
+    if flag == "server" and (not words or "{dir}" in command or "{calls}" in command):
+        raise UsageError("--server takes 'PROGRAM {ready}', which reads each case's folder from its standard input.")
+    if flag == "command" and "{dir}" not in command:
         raise UsageError("--command needs {dir} where the case's folder goes, as in --command 'PROGRAM {dir}'.")
     return command

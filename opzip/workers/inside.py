@@ -71,15 +71,17 @@ def ending_children() -> Iterator[None]:
         _kill_group(worker)
 
 
-def run_program(words: Sequence[str], folder: str) -> int:
-    """Its exit status. It leads a process group, which ends with it or with the worker."""
-    program = subprocess.Popen(words, stdin=subprocess.DEVNULL, cwd=folder, process_group=0)
-    os.pwrite(_This.program_note, b"%12d" % program.pid, 0)
-    try:
-        return program.wait()
-    finally:
-        _kill_group(program.pid)
-        os.pwrite(_This.program_note, b" " * 12, 0)
+@contextlib.contextmanager
+def running_program(words: Sequence[str], folder: str, *, fed: bool = False) -> Iterator[subprocess.Popen[bytes]]:
+    """It leads a process group, which ends with the block or with the worker. A worker has one at a time."""
+    stdin = subprocess.PIPE if fed else subprocess.DEVNULL
+    with subprocess.Popen(words, bufsize=0, stdin=stdin, cwd=folder, process_group=0) as program:
+        os.pwrite(_This.program_note, b"%12d" % program.pid, 0)
+        try:
+            yield program
+        finally:
+            _kill_group(program.pid)
+            os.pwrite(_This.program_note, b" " * 12, 0)
 
 
 def _kill_group(group: int) -> None:
