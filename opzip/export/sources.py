@@ -49,6 +49,12 @@ class Constants:
             self._fresh.append(Constant(self._names[key], c_type, _literals(flat)))
         return self._names[key]
 
+    def tensor(self, stem: str, array: Array) -> str:
+        """Names its data, laid out as in a TfLiteTensor."""
+        dtype = type_name(array.dtype)
+        unit = array.real.dtype if dtype in COMPLEX else _PACKED_AS.get(dtype, array.dtype)
+        return self.name(stem, np.frombuffer(to_raw(array), unit))
+
     def take_fresh(self) -> list[Constant]:
         """The arrays named since the last call, which the file has yet to define."""
         fresh, self._fresh = self._fresh, []
@@ -102,10 +108,8 @@ def _templates() -> jinja2.Environment:
 
 
 def _tensor(stem: str, array: Array, constants: Constants) -> str:
-    dtype, raw = type_name(array.dtype), to_raw(array)
-    flat = np.frombuffer(raw, array.real.dtype if dtype in COMPLEX else _PACKED_AS.get(dtype, array.dtype))
-    shape, data = constants.name("shape", np.array(array.shape, np.int32), "int"), constants.name(stem, flat)
-    return f"{{OPZIP_{dtype.upper()}, {array.ndim}, {shape}, {data}, {len(raw)}}}"
+    shape, data = constants.name("shape", np.array(array.shape, np.int32), "int"), constants.tensor(stem, array)
+    return f"{{OPZIP_{type_name(array.dtype).upper()}, {array.ndim}, {shape}, {data}, {len(to_raw(array))}}}"
 
 
 def _limits(packed: PackedLimits | None, constants: Constants) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from opzip.archive.index import Case, operators_of
 from opzip.export import sources
+from opzip.export.roster import Roster
 from opzip.export.selection import Chosen
 from opzip.model.graph import Model
 from opzip.ops.table import find_record
@@ -33,18 +34,21 @@ def obstacle(case: Case) -> str | None:
 
 
 def write(cases: Iterable[Chosen], folder: Path) -> None:
+    roster = Roster("tflm")
     for group, members in itertools.groupby(cases, lambda chosen: chosen.group):
-        sources.render("set_test.cc", folder / f"{group}_test.cc", group=group, tests=_tests(members))
-    for header in ("opzip.h", "opzip_micro.h"):
-        sources.render(header, folder / header)
+        sources.render("set_test.cc", folder / f"{group}_test.cc", group=group, tests=_tests(members, roster))
+    for header in ("opzip.h", "opzip_log.h", "opzip_micro.h"):
+        sources.render(header, folder / header, ids=[])  # each test holds its own
+    roster.write(folder)
 
 
-def _tests(cases: Iterable[Chosen]) -> Iterator[dict[str, Any]]:
+def _tests(cases: Iterable[Chosen], roster: Roster) -> Iterator[dict[str, Any]]:
     constants = sources.Constants()
     for number, chosen in enumerate(cases):
         model = chosen.case.model
         yield {
             "name": chosen.name,
+            "id": roster.add(chosen),
             "data": sources.case_data(chosen, number, constants),
             "registrars": [_registrar(name) for name in operators_of(model)],
             "variables": sum(operator.name == "VAR_HANDLE" for operator in model.operators()),

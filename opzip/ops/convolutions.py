@@ -12,6 +12,7 @@ from opzip.ops.call import Call
 from opzip.ops.draws import layers
 from opzip.ops.hybrid import lossless_images
 from opzip.ops.integers import products
+from opzip.ops.prepared import Fields, geometry
 from opzip.ops.record import BIAS, DATA, SHAPE, WEIGHTS, Record, Unread, define
 from opzip.ops.slack import of_products
 from opzip.ops.weighted import BIAS_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
@@ -72,6 +73,21 @@ def _conv_3d_transpose(op: Call, shape: Array, weights: Array, x: Array, bias: A
     return finish(op, _convolve_transposed(op, shape, weights, x), bias, data=2)
 
 
+def _prepare(op: Call) -> Fields:
+    x, weights = op.inputs[:2]
+    return geometry(Window.of(op, weights.shape[1:3]), x.shape) | products.prepare(op, op.outputs[0].shape[-1])
+
+
+def _prepare_depthwise(op: Call) -> Fields:
+    return _prepare(op) | {"depth_multiplier": op.outputs[0].shape[-1] // op.inputs[0].shape[-1]}
+
+
+def _prepare_transposed(op: Call) -> Fields:
+    """The padding is what the result is cropped by."""
+    shape = op.outputs[0].shape
+    return geometry(Window.of(op, op.inputs[1].shape[1:3]), shape) | products.prepare(op, shape[-1], data=2)
+
+
 def _transposed_depth(op: Call, operands: Sequence[Shape], _: Shape) -> int:
     """Only every stride-th tap reaches one pixel."""
     height, width, channels = operands[1][1:]
@@ -121,6 +137,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         lossless=lossless_images,
+        prepare=_prepare,
         micro="AddConv2D",
         paths=paths.CONVOLUTION,
         draw=layers.conv_2d,
@@ -140,6 +157,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=[Unread("depthMultiplier", "the shapes determine it, and LiteRT's result does not depend on it")],
         lossless=lossless_images,
+        prepare=_prepare_depthwise,
         micro="AddDepthwiseConv2D",
         paths=paths.DEPTHWISE,
         draw=layers.depthwise_conv_2d,
@@ -159,6 +177,7 @@ define(
         unspecified=UNSPECIFIED,
         unread=BIAS_OPTION,
         lossless=lambda op, shape, weights, x, *_: lossless_images(op, x),
+        prepare=_prepare_transposed,
         micro="AddTransposeConv",
         paths=paths.TRANSPOSED,
         draw=layers.transpose_conv,

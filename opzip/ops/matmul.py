@@ -12,6 +12,7 @@ from opzip.ops.call import Call, Raw
 from opzip.ops.draws import layers
 from opzip.ops.hybrid import lossless_rows, on_grids
 from opzip.ops.integers import products
+from opzip.ops.prepared import Fields
 from opzip.ops.record import BIAS, DATA, WEIGHTS, Record, define
 from opzip.ops.slack import of_products
 from opzip.ops.weighted import BIAS_OPTION, HYBRID_OPTION, INT16_STEPS, UNSPECIFIED, finish, has_channel_scales, types
@@ -56,6 +57,18 @@ def _batch_depth(op: Call, operands: Sequence[Shape], _: Shape) -> int:
     return operands[0][-2 if op.options.adjX else -1] if len(operands[0]) > 1 else 1
 
 
+def _prepare_fully_connected(op: Call) -> Fields:
+    columns, depth = op.inputs[1].shape
+    rows = math.prod(op.inputs[0].shape) // depth
+    return {"rows": rows, "depth": depth, "columns": columns} | products.prepare(op, columns)
+
+
+def _prepare_batch_matmul(op: Call) -> Fields:
+    shape = op.outputs[0].shape
+    depth = _batch_depth(op, [op.inputs[0].shape], shape)
+    return {"rows": shape[-2], "depth": depth, "columns": shape[-1]} | products.prepare(op, shape[-1])
+
+
 def _fully_connected_version(op: Call) -> int:
     kinds, options = types(op), op.options
     is_hybrid = kinds == ("float32", "int8", "float32")
@@ -97,6 +110,7 @@ define(
         unspecified=UNSPECIFIED,
         lossless=lossless_rows,
         unread=BIAS_OPTION + HYBRID_OPTION,
+        prepare=_prepare_fully_connected,
         micro="AddFullyConnected",
         paths=paths.DENSE,
         draw=layers.fully_connected,
@@ -116,6 +130,7 @@ define(
         unspecified=UNSPECIFIED,
         lossless=lambda op, a, _: on_grids(op, a.swapaxes(-1, -2) if op.options.adjX else a),
         unread=HYBRID_OPTION,
+        prepare=_prepare_batch_matmul,
         micro="AddBatchMatMul",
         paths=paths.BATCHED,
         draw=layers.batch_matmul,

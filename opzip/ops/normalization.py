@@ -7,7 +7,7 @@ from opzip.ops.call import Call
 from opzip.ops.draws import layers
 from opzip.ops.elementwise import PROBABILITY, SIGNED_UNIT
 from opzip.ops.fused import activate
-from opzip.ops.integers.softmax import softmax
+from opzip.ops.integers.softmax import prepare_softmax, softmax
 from opzip.ops.record import Record, Unread, by_type, define
 from opzip.ops.slack import in_float32, is_16_bit, scale_of, second_rounding
 from opzip.ops.spread import Doubt, Ends
@@ -93,6 +93,7 @@ define(
         int16_steps=45,  # a table of exp(x) stops falling at -10, so each of up to 16 terms may be 2.5 steps off
         fixed_output=PROBABILITY,  # but from 8 bits, an int16 result spans its whole type
         unread=_SHIFT_CANCELS,
+        prepare=prepare_softmax,
         micro="AddSoftmax",
         draw=layers.softmax,
     )

@@ -12,6 +12,7 @@ from opzip.ops.call import Call
 from opzip.ops.draws import layers
 from opzip.ops.fused import activate
 from opzip.ops.integers import means
+from opzip.ops.prepared import Fields, geometry
 from opzip.ops.record import Record, Unspecified, define
 from opzip.ops.slack import rescaled
 from opzip.ops.spread import rising
@@ -77,6 +78,10 @@ def _area(op: Call, *_: object) -> int:
     return math.prod(_window(op).size)
 
 
+def _prepare(op: Call) -> Fields:
+    return geometry(_window(op), op.inputs[0].shape)
+
+
 def _version(op: Call) -> int:
     return 3 if op.dtype() == op.outputs[0].dtype == "int16" else 2 if op.dtype() == "int8" else 1
 
@@ -93,6 +98,7 @@ define(
         integers=partial(means.pool, _average),
         slack=rescaled,  # the sum is exact, and so is the rounding of its quotient
         same_quantization=True,
+        prepare=_prepare,
         micro="AddAveragePool2D",
         paths=paths.POOL,
         draw=layers.pool,
@@ -109,6 +115,7 @@ define(
         same_quantization=True,
         spread=rising,
         unspecified=_NAN,
+        prepare=_prepare,
         micro="AddMaxPool2D",
         paths=paths.POOL,
         draw=layers.pool,
@@ -120,6 +127,7 @@ define(
         lambda op, x: activate(op, np.sqrt(_average(op, x * x))),
         Relative(8, _area),
         options="Pool2DOptions",
+        prepare=_prepare,
         micro="AddL2Pool2D",
         draw=layers.l2_pool,
     )

@@ -10,6 +10,7 @@ from opzip.ops.accuracy import MOVES, ORDERS, Accuracy, Exact, Relative, Slack, 
 from opzip.ops.call import Call
 from opzip.ops.draws.site import Draw
 from opzip.ops.paths import Paths
+from opzip.ops.prepared import Fields
 from opzip.ops.slack import rescaled
 from opzip.ops.spread import Spread, at_corners, bilinear, rising, sampled
 
@@ -72,6 +73,7 @@ class Record:
     # `integers(op: Call, rounding: Rounding, *stored)` gives what that convention's kernel stores, or None where the
     # convention has no such kernel.
     integers: Callable[..., Any] | None = None
+    prepare: Callable[[Call], Fields] | None = None  # its part of the `Params` that a kernel library is given
     int16_steps: int = 1  # how far a 16-bit kernel that promises no more than whole steps may be off
     # `slack(op: Call, steps, *operands)` is for a quantized result, whose real value is `steps` from its zero point.
     slack: Callable[..., Slack] | None = None

@@ -22,6 +22,7 @@ from opzip.ops.integers.pointwise import (
     steps,
     store,
 )
+from opzip.ops.prepared import Fields, is_quantized, scaling
 from opzip.tensors import Array, integer_limits
 
 
@@ -41,6 +42,28 @@ def _shifts(op: Call, rounding: Rounding) -> list[int] | None:
     return [y - a, y - b]
 
 
+def _common_scale(op: Call) -> tuple[int, list[float], float]:
+    """Both terms go to a scale so fine that their roundings hardly count, with a bit to spare for the carry."""
+    scales = [scale(tensor) for tensor in op.inputs]
+    common, bits = 2 * max(scales), 15 if op.dtype() == "int16" else 20
+    return bits, [own / common for own in scales], common / (2**bits * scale(op.outputs[0]))
+
+
+def _product_ratio(op: Call) -> float:
+    return scale(op.inputs[0]) * scale(op.inputs[1]) / scale(op.outputs[0])
+
+
+def prepare_sum(op: Call) -> Fields:
+    if not is_quantized(op):
+        return {}
+    bits, shares, to_output = _common_scale(op)
+    return {"left_shift": bits} | scaling(shares, "input_") | scaling(to_output)
+
+
+def prepare_product(op: Call) -> Fields:
+    return scaling(_product_ratio(op)) if is_quantized(op) else {}
+
+
 def _sum(op: Call, rounding: Rounding, combine: np.ufunc, a: Array, b: Array) -> Array:
     require_symmetric_int16(op)
     if shifts := _shifts(op, rounding):
@@ -48,14 +71,11 @@ def _sum(op: Call, rounding: Rounding, combine: np.ufunc, a: Array, b: Array) ->
         terms = [shift_right(stored.astype(np.int64), bits) for stored, bits in zip((a, b), shifts, strict=True)]
         return _activate_and_store(op, combine(*terms))
 
-    # Both go to a scale so fine that their roundings hardly count, with a bit to spare for the carry.
-    scales = [scale(tensor) for tensor in op.inputs]
-    common, bits = 2 * max(scales), 15 if op.dtype() == "int16" else 20
-    to_output = common / (2**bits * scale(op.outputs[0]))
+    bits, shares, to_output = _common_scale(op)
     require(to_output < 1 or (to_output > 1 and rounding == "litert" and combine is np.subtract))
 
     def term(position: int, stored: Array) -> Array:
-        tensor, share = op.inputs[position], scales[position] / common
+        tensor, share = op.inputs[position], shares[position]
         return by_table(lambda x: rescale(rounding, steps(tensor, x) << bits, share), stored)
 
     return _activate_and_store(op, rescale(rounding, combine(term(0, a), term(1, b)), to_output))
@@ -74,7 +94,7 @@ def sub(op: Call, rounding: Rounding, a: Array, b: Array) -> Array:
 @kernel(litert=(*ALL, *(("int16", "int16", dtype) for dtype in BYTES)), micro=SIGNED)
 def mul(op: Call, rounding: Rounding, a: Array, b: Array) -> Array:
     require_symmetric_int16(op)
-    ratio = scale(op.inputs[0]) * scale(op.inputs[1]) / scale(op.outputs[0])
+    ratio = _product_ratio(op)
     a, b = map(steps, op.inputs, (a, b))
     if op.dtype() == op.outputs[0].dtype:
         return _activate_and_store(op, rescale(rounding, a * b, ratio))

@@ -10,6 +10,7 @@ from opzip.model.graph import Tensor
 from opzip.ops.call import Call
 from opzip.ops.fixed_point import Rounding, multiplier_and_shift, rescale_once, rescale_twice
 from opzip.ops.fused import stored_limits
+from opzip.ops.prepared import Fields, is_quantized, scaling
 from opzip.ops.weighted import types
 from opzip.tensors import Array, integer_limits, round_away
 
@@ -77,6 +78,10 @@ def batch_matmul(multiply: Multiply, op: Call, rounding: Rounding, a: Array, b: 
         return None
     steps = _rescale(_sums(multiply, op, a, b), _ratio(op), rounding, op.dtype() == "int16")
     return _store(op, steps, integer_limits(op.outputs[0].dtype))
+
+
+def prepare(op: Call, channels: int, data: int = 0) -> Fields:
+    return scaling(np.broadcast_to(_ratio(op, data), channels)) if is_quantized(op) else {}
 
 
 def _convolution(

@@ -21,6 +21,7 @@ from opzip.ops.integers.pointwise import (
     zero_point,
 )
 from opzip.ops.integers.tables import int16_table, interpolate, library
+from opzip.ops.prepared import Fields, is_quantized, scaling
 from opzip.tensors import Array, integer_limits
 
 
@@ -36,15 +37,38 @@ def softmax(op: Call, rounding: Rounding, x: Array) -> Array:
     return store(op, (_of_int16 if op.dtype() == "int16" else _of_bytes)(op, rounding, below_maximum))
 
 
+def prepare_softmax(op: Call) -> Fields:
+    *rows, depth = op.inputs[0].shape
+    fields: Fields = {"rows": math.prod(rows), "depth": depth}
+    if not is_quantized(op):
+        return fields
+    if op.dtype() == "int16":
+        exp, reciprocal = (table.astype(np.int16) for table in _int16_tables(np.float32))
+        return fields | scaling(_to_exponent(op)) | {"exp_table": exp, "reciprocal_table": reciprocal}
+    to_exponent = min(_to_exponent(op), 2**31 - 1)
+    return fields | scaling(to_exponent) | {"diff_min": -_reach(to_exponent)}
+
+
+def _to_exponent(op: Call) -> float:
+    """From the input's steps to the exponent's: those of the table at 16 bits."""
+    step = 10 / 65535 if op.dtype() == "int16" else 2**-26
+    return float(np.float32(op.options.beta)) * scale(op.inputs[0]) / step
+
+
+def _reach(to_exponent: float) -> int:
+    """Terms further below the maximum count as 0."""
+    return 31 << 26 >> max(int(multiplier_and_shift(to_exponent)[1]), 0)
+
+
 def _highest_bit(sums: Array) -> Array:
     return np.frexp(sums)[1].astype(np.int64) - 1
 
 
 def _of_bytes(op: Call, rounding: Rounding, below_maximum: Array) -> Array:
     """Exponents have 26 bits after the point, and sums 19."""
-    to_exponent = float(np.float32(op.options.beta)) * scale(op.inputs[0]) * 2**26
+    to_exponent = _to_exponent(op)
     require(1 < to_exponent < 2**30 - 1)
-    reach = 31 << 26 >> int(multiplier_and_shift(to_exponent)[1])  # terms further below count as 0
+    reach = _reach(to_exponent)
 
     def power(distance: Array) -> Array:
         exponent = rescale(rounding, -np.minimum(distance.astype(np.int64), reach), to_exponent)
@@ -70,7 +94,7 @@ def _int16_tables(real: type) -> tuple[Array, Array]:
 
 def _of_int16(op: Call, rounding: Rounding, below_maximum: Array) -> Array:
     require_symmetric_int16(op)
-    to_table = float(np.float32(op.options.beta)) * scale(op.inputs[0]) / (10 / 65535)
+    to_table = _to_exponent(op)
     require(to_table >= 0)
     exp, reciprocal = _int16_tables(float if rounding == "litert" else np.float32)
 
