@@ -24,6 +24,7 @@ COMMANDS = {
     "report": "build a report from saved results, or compare two runs",
     "coverage": "show the operators, types, options and faults that zips cover",
     "export": "write cases as .npy files, C arrays or a TFLite Micro test",
+    "log": "read what a board printed for an export, as results",
     "diff": "show which cases differ between two sets of zips",
     "cut": "cut your own model into cases, one for each node and short window",
     "locate": "find the smallest part of your own model that a runtime gets wrong",

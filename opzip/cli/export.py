@@ -1,8 +1,9 @@
 """Writes the cases of zips in a form that needs no opzip to run.
 
-npy   a folder per case, with model.tflite, .npy tensors and case.json
-c     C99 constant arrays, a table of cases, and a checker that calls one function of yours
-tflm  a TFLite Micro test source per set
+npy      a folder per case, with model.tflite, .npy tensors and case.json
+c        C99 constant arrays, a table of cases, and a checker that calls one function of yours
+kernels  the same for a library with no interpreter: each layer's constants, padding, multipliers and limits
+tflm     a TFLite Micro test source per set
 """
 
 import importlib
@@ -14,12 +15,12 @@ from absl import flags
 from opzip.cli import common, selecting
 from opzip.errors import UsageError
 
-USAGE = "opzip export ZIP_OR_FOLDER... --format npy|c|tflm --output DIR"
+USAGE = "opzip export ZIP_OR_FOLDER... --format npy|c|kernels|tflm --output DIR"
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_enum("format", None, ["npy", "c", "tflm"], "What to write.", flag_values=values)
+    flags.DEFINE_enum("format", None, ["npy", "c", "kernels", "tflm"], "What to write.", flag_values=values)
     flags.DEFINE_string("output", None, "The folder to write to, which must be new or empty.", flag_values=values)
     selecting.define_selection(values)
     common.define_standard(values)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from opzip.runtimes import RuntimeSpec
 
 USAGE = "opzip run ZIP_OR_FOLDER... [--runtime NAME]... [flags]"
-_FILES = {
+FILES = {
     "json": "Write every result to this file, for `opzip report` and other tools.",
     "junit": "Write the results to this file as JUnit XML.",
     "html": "Write a self-contained report to this file.",
@@ -36,7 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_runtimes(values)
     texts = {
         "known_failures": "A file of label patterns that may fail. Implies --strict.",
-        **_FILES,
+        **FILES,
     }
     for name, text in texts.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
@@ -70,7 +70,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     selection = selecting.selected(values, arguments, disputed=values.disputed, shard=common.shard(values))
     selection.require_cases()
     common.say_what_is_passed_over(selection)
-    files = {name: Path(str(values[name].value)) for name in _FILES if values[name].value is not None}
+    files = {name: Path(str(values[name].value)) for name in FILES if values[name].value is not None}
     check_destinations(files, selection.files(), known.path if known else None)
     updated = KnownFailures.read_or_start(files["write_known_failures"]) if "write_known_failures" in files else None
 
@@ -84,7 +84,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     total, verbose = len(cases) * len(specs), values.verbose or len(cases) == 1
     try:
         with contextlib.closing(driver.results(cases)) as results:
-            hidden = _collect(run, results, total, known, verbose)
+            hidden = collect(run, results, total, known, verbose)
         _mark_unrepeatable(run, driver.unrepeatable_crashes(cases, run))
         _blame_graphs(run, driver, specs, cases, common.standard(values))
         if hidden:
@@ -97,7 +97,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
             run.incomplete.append(as_text(stop))
         raise
     finally:
-        _conclude(run, files, updated)
+        conclude(run, files, updated)
     if any(result.unreadable for result in run.results):
         raise UsageError(f"{next(item for item in run.results if item.unreadable).message} The run is incomplete.")
     if (no_pass := run.runtimes_with_no_pass()) and not verbose:
@@ -122,7 +122,7 @@ def _cause(error: BaseException) -> str:
     return str(error).rstrip(".") if isinstance(error, UsageError) else repr(error)
 
 
-def _conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None") -> None:
+def conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None") -> None:
     """Writes what is known, however the run ended. Files come first, since nobody may be reading the terminal."""
     from opzip.report.files import writers
     from opzip.report.terminal import printable, summary
@@ -131,6 +131,7 @@ def _conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None
     for marker, what in (
         ("unreadable", "could not be read"),
         ("unstarted", "found a runtime that did not start again"),
+        ("unlogged", "have no verdict"),
     ):
         if lost := [result for result in run.results if getattr(result, marker)]:
             run.incomplete.append(f"{len(lost)} of its cases {what}: {lost[0].message.rstrip('.')}.")
@@ -148,7 +149,7 @@ def _conclude(run: "Run", files: dict[str, Path], updated: "KnownFailures | None
         print(*lines, summary(run), sep="\n")
 
 
-def _collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownFailures | None", verbose: bool) -> int:
+def collect(run: "Run", results: Iterable["Result"], total: int, known: "KnownFailures | None", verbose: bool) -> int:
     """Adds results to the run and shows failures as they come. Returns how many were not shown."""
     from opzip.progress import Progress
     from opzip.report.terminal import describe

@@ -24,6 +24,8 @@ class Chosen:
     group: str  # the set's safe name
     name: str  # safe, and unique in the export
     size: int  # bytes of the model and of every input, output and packed limit
+    archive: Path
+    standard: Standard
 
 
 @dataclass
@@ -77,7 +79,10 @@ class Exported:
                 else:
                     namesakes.add(digest)
                     name += f"_{digest.hex()[:8]}" if len(namesakes) > 1 else ""
-                    yield position, Chosen(case, targets, limits, safe_name(info.set_name), name, size)
+                    yield (
+                        position,
+                        Chosen(case, targets, limits, safe_name(info.set_name), name, size, path, self.standard),
+                    )
                 progress.advance()
 
     def _why_not(self, case: Case, size: int) -> str | None:

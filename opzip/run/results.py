@@ -42,6 +42,7 @@ class Result:
     exact_integers: bool = False  # whether the run's rounding convention gave all of its expected values
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
     unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
+    unlogged: bool = False  # a board's log has no verdict for it, which its `error` stands for
     fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if all pass
     left: tuple[str, ...] = ()  # with `not_delegated`, the operators that the delegate left, if it is known which
     node: str = ""  # what the one operator under test holds, as run/nodes.py writes it
@@ -64,7 +65,7 @@ class Result:
 
     @property
     def judged(self) -> bool:
-        return not (self.unreadable or self.unstarted)
+        return not (self.unreadable or self.unstarted or self.unlogged)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class Run:
 def rerun_command(run: Run, result: Result) -> str:
     """A shell command that runs just this case on this runtime."""
     flags = run.rerun_flags.get(result.runtime, ["--runtime", result.runtime])
-    words = map(_shell_word, ["opzip", "run", result.archive, *flags])
+    command = "export" if "--output=again" in flags else "run"  # a board's case is built into a new image
+    words = map(_shell_word, ["opzip", command, result.archive, *flags])
     return " ".join([*words, "--filter", case_id(result.label)])
 
 
