@@ -1,14 +1,17 @@
 """What each output of a case is judged against, for every command that judges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from opzip.archive.index import Case
 from opzip.model.entries import entry_of
 from opzip.ops.fixed_point import Rounding
 from opzip.reference.conventions import Feed, Settled, settled_outputs
+from opzip.reference.webgpu import Leeway, leeway_of
 from opzip.tensors import Array
-from opzip.tolerance.compare import Limits, Mismatch, compare
+from opzip.tolerance.compare import Limits, Mismatch, compare, limits_around
 from opzip.tolerance.modes import tolerance_for
 
 
@@ -29,8 +32,11 @@ class Target:
     tolerance: Any  # anything with `Tolerance.bound`
     limits: Limits | None = None  # these decide if they are given, and the tolerance lies around them
     exact_integers: bool = False  # whether the rounding convention gave the expected values
+    unjudged: Array | None = None  # true for the elements that may have any value
 
     def mismatch(self, actual: Array) -> Mismatch | None:
+        if self.unjudged is not None and (actual.dtype, actual.shape) == (self.expected.dtype, self.expected.shape):
+            actual = np.where(self.unjudged, self.expected, actual)
         return compare(self.expected, actual, self.limits or self.tolerance)
 
 
@@ -39,6 +45,8 @@ def targets_of(case: Case, standard: Standard = DEFAULT) -> list[list[Target]]:
     settled: list[dict[int, Settled]] = [{}] * len(case.invocations)
     if standard.rounding:
         settled = settled_outputs(case.model, feeds_of(case), standard.rounding)
+    with np.errstate(all="ignore"):
+        leeway = leeway_of(case.model, feeds_of(case)) if standard.tolerance == "webgpu" else None
     targets = []
     for number, (invocation, exact) in enumerate(zip(case.invocations, settled, strict=True)):
         row, outputs = [], case.info.call(number).outputs
@@ -46,12 +54,25 @@ def targets_of(case: Case, standard: Standard = DEFAULT) -> list[list[Target]]:
             if position in exact:
                 row.append(Target(exact[position].values, exact[position].tolerance, exact_integers=True))
             else:
-                limits = invocation.limits_of(position) if standard.tolerance == "stored" else None
-                row.append(
-                    Target(expected, tolerance_for(standard.tolerance, case.info.label, output, expected), limits)
-                )
+                limits = invocation.limits_of(position) if standard.tolerance in ("stored", "webgpu") else None
+                target = Target(expected, tolerance_for(standard.tolerance, case.info.label, output, expected), limits)
+                row.append(_widened(target, leeway[number][position]) if leeway else target)
         targets.append(row)
     return targets
+
+
+def _widened(target: Target, leeway: Leeway) -> Target:
+    """What passed before still does."""
+    expected = target.expected
+    if leeway.unjudged is not None and leeway.unjudged.shape == expected.shape:
+        target = replace(target, unjudged=leeway.unjudged)
+    if not (ends := [end for end in leeway.ends if end.shape == expected.shape]):
+        return target
+    stored = target.limits or limits_around(expected, target.tolerance)
+    low, high = np.fmin.reduce([stored.low, *ends]), np.fmax.reduce([stored.high, *ends])
+    return replace(
+        target, limits=Limits(np.asarray(low, expected.dtype), np.asarray(high, expected.dtype), stored.drift)
+    )
 
 
 def feeds_of(case: Case) -> list[Feed]:

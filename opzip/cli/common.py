@@ -101,7 +101,7 @@ def check_output_archive(path: Path) -> None:
 
 
 def define_standard(values: flags.FlagValues) -> None:
-    modes = ["stored", "one-step", "exact", "fp16", "upstream"]
+    modes = ["stored", "one-step", "exact", "webgpu", "fp16", "upstream"]
     text = "Which tolerance to judge by. An archive with no index stores none, and gets upstream's."
     flags.DEFINE_enum("tolerance", "stored", modes, text, flag_values=values)
     text = "Demand the exact integers of this convention wherever opzip has them. Other outputs go by --tolerance."

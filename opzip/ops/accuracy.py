@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,10 @@ class Slack:
 class Accuracy:
     def error(self, op: Call, sizes: Sizes) -> Error:
         return Error()
+
+    def leaning(self, error: Error) -> Error:
+        """The same error where every rounding may go the same way, as WGSL allows."""
+        return replace(error, ulps=error.ulps + error.depth - 1)
 
     def is_exact_for(self, op: Call) -> bool:
         """Whether this node is an exception, which rounds nothing."""
@@ -170,6 +174,9 @@ class Sum(Accuracy):
         depth = max(1, self.depth(op, sizes.shapes, sizes.output_shape))
         root = math.sqrt(depth)
         return Error(self.ulps, 2 * root * (sizes.output + (1 if self.is_mean else root) * sizes.term), depth)
+
+    def leaning(self, error: Error) -> Error:
+        return replace(error, epsilons=error.epsilons * max(1, math.sqrt(error.depth) / 2))
 
 
 @dataclass(frozen=True)

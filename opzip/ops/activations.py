@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opzip.ops import webgpu
 from opzip.ops.accuracy import CLAMPS, EXACT, Accuracy, Bias, Pointwise, Slack
 from opzip.ops.call import Call
 from opzip.ops.draws import pointwise
@@ -112,6 +113,7 @@ define(
         "ELU",
         _elu,
         Pointwise(16, floor=2),
+        webgpu=webgpu.elu,
         integers=integers.elu,
         slack=tabulated(_elu),
         micro="AddElu",
@@ -144,6 +146,7 @@ define(
         "LOGISTIC",
         lambda _, x: 1 / (1 + np.exp(-x)),
         Pointwise(16, floor=2),
+        webgpu=webgpu.logistic,
         version=by_type(int8=2, int16=3),
         integers=integers.logistic,
         slack=partial(_logistic_slack, 1),
@@ -158,6 +161,7 @@ define(
         "TANH",
         of_values(np.tanh),
         Pointwise(16, floor=2),
+        webgpu=webgpu.tanh,
         version=by_type(int8=2, int16=3),
         integers=integers.tanh,
         slack=partial(_logistic_slack, 2),
@@ -212,6 +216,7 @@ define(
         "GELU",
         _gelu,
         Pointwise(16, floor=8),
+        webgpu=webgpu.gelu,
         options="GeluOptions",
         spread=at_corners(-0.752),
         version=by_type(int8=2, uint8=2, float16=3),

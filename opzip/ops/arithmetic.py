@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opzip.ops import paths
+from opzip.ops import paths, webgpu
 from opzip.ops.accuracy import EXACT, ORDERS, Addition, Pointwise, Slack, Sum
 from opzip.ops.call import Call
 from opzip.ops.draws import pointwise
@@ -208,6 +208,7 @@ define(
         "DIV",
         _fusing(_divide),
         Pointwise(3),
+        webgpu=webgpu.quotient,
         options="DivOptions",
         spread=_by_the_pole,
         slack=in_float32,
@@ -222,6 +223,7 @@ define(
         "FLOOR_DIV",
         of_values(_floor_divide),
         EXACT,
+        webgpu=webgpu.floored_quotient,
         options="FloorDivOptions",
         spread=_by_the_pole,
         version=by_type(float32=2, int8=3, int16=3),
@@ -238,6 +240,7 @@ define(
         "FLOOR_MOD",
         of_values(np.mod),
         Pointwise(1, floor_per_operand=1),
+        webgpu=webgpu.remainder,
         options="FloorModOptions",
         spread=_by_a_multiple,
         slack=of_terms,
@@ -252,6 +255,7 @@ define(
         "POW",
         of_values(np.power),
         Pointwise(32),
+        webgpu=webgpu.power,
         options="PowOptions",
         unspecified=[
             Unspecified("a negative integer power", lambda _, __, b: b.dtype.kind == "i" and bool((b < 0).any())),
@@ -262,7 +266,13 @@ define(
 )
 define(
     Record(
-        "ATAN2", of_values(np.arctan2), Pointwise(16), options="ATan2Options", spread=_by_the_cut, draw=pointwise.atan2
+        "ATAN2",
+        of_values(np.arctan2),
+        Pointwise(16),
+        options="ATan2Options",
+        webgpu=webgpu.atan2,
+        spread=_by_the_cut,
+        draw=pointwise.atan2,
     )
 )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opzip.ops import webgpu
 from opzip.ops.accuracy import Relative, Slack, Softmax, last_side
 from opzip.ops.call import Call
 from opzip.ops.draws import layers
@@ -85,6 +86,7 @@ define(
         "SOFTMAX",
         _softmax,
         Softmax(),
+        webgpu=webgpu.softmax,
         options="SoftmaxOptions",
         spread=_softmax_spread,
         version=by_type(int8=2, int16=3, float16=4),
@@ -103,6 +105,7 @@ define(
         "LOG_SOFTMAX",
         _log_softmax,
         Softmax(is_logarithm=True),
+        webgpu=webgpu.log_softmax,
         options="LogSoftmaxOptions",
         spread=_log_softmax_spread,
         slack=_log_softmax_slack,
@@ -146,6 +149,7 @@ define(
         "L2_NORMALIZATION",
         _l2_normalization,
         Relative(8, last_side),
+        webgpu=webgpu.root,
         options="L2NormOptions",
         slack=_l2_normalization_slack,
         version=lambda op: 2 if op.outputs[0].dtype == "int8" else 1,
@@ -159,6 +163,7 @@ define(
         "LOCAL_RESPONSE_NORMALIZATION",
         _local_response_normalization,
         Relative(32, last_side),
+        webgpu=webgpu.local_response,
         options="LocalResponseNormalizationOptions",
         draw=layers.local_response_normalization,
     )

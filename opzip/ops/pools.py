@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from opzip.ops import paths
+from opzip.ops import paths, webgpu
 from opzip.ops.accuracy import EXACT, Relative, Sum
 from opzip.ops.call import Call
 from opzip.ops.draws import layers
@@ -126,6 +126,7 @@ define(
         "L2_POOL_2D",
         lambda op, x: activate(op, np.sqrt(_average(op, x * x))),
         Relative(8, _area),
+        webgpu=webgpu.root,
         options="Pool2DOptions",
         prepare=_prepare,
         micro="AddL2Pool2D",

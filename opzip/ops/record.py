@@ -77,6 +77,8 @@ class Record:
     int16_steps: int = 1  # how far a 16-bit kernel that promises no more than whole steps may be off
     # `slack(op: Call, steps, *operands)` is for a quantized result, whose real value is `steps` from its zero point.
     slack: Callable[..., Slack] | None = None
+    # `webgpu(op: Call, result, *operands)` gives the further error of the WGSL functions that a GPU needs for it.
+    webgpu: Callable[..., Any] | None = None
     spread: Spread | None = None  # where the usual one for its accuracy and roles is not true of it
     # `lossless(op: Call, *operands)` says whether every hybrid kernel quantizes these operands exactly.
     lossless: Callable[..., bool] | None = None

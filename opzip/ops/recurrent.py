@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType, LSTMKernelType
 
 from opzip.model.graph import Tensor
+from opzip.ops import webgpu
 from opzip.ops.accuracy import Bias, Slack, Sum, longest_side
 from opzip.ops.call import Call
 from opzip.ops.fused import activate
@@ -242,7 +243,7 @@ _LSTM_ROLES = (DATA, *_LSTM_WEIGHTS, STATE, STATE, WEIGHTS)
 def _define(
     name: str, reference: Any, table: str, roles: Sequence[Role], version: Version = _plain_version, **more: Any
 ) -> None:
-    more = {"unspecified": _HYBRID, "unread": HYBRID_OPTION, **more}
+    more = {"unspecified": _HYBRID, "unread": HYBRID_OPTION, "webgpu": webgpu.recurrent, **more}
     define(Record(name, reference, Sum(longest_side, ulps=16), roles, table, version, **more))
 
 
@@ -295,5 +296,6 @@ _define(
     lambda op: 3 if op.dtype() == "int8" else _hybrid_version(op, types(op), 2, 4),
     lossless=_lossless(0),  # its state stays in floats
     slack=_svdf_slack,
+    webgpu=None,
     micro="AddSvdf",
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opzip.ops import webgpu
 from opzip.ops.accuracy import EXACT, Accuracy, Exponential, Pointwise, Slack
 from opzip.ops.call import Call
 from opzip.ops.draws import pointwise
@@ -59,6 +60,7 @@ _define(
     "SIN",
     np.sin,
     Pointwise(8, floor=2),
+    webgpu=webgpu.sine,
     version=by_type(float16=2),
     spread=no_steeper_than_one,
     slack=in_float32,
@@ -69,6 +71,7 @@ _define(
     "COS",
     np.cos,
     Pointwise(8, floor=2),
+    webgpu=webgpu.sine,
     options="CosOptions",
     version=by_type(float16=2),
     spread=no_steeper_than_one,
@@ -80,6 +83,7 @@ _define(
     "SQRT",
     np.sqrt,
     Pointwise(2),
+    webgpu=webgpu.root,
     version=by_type(int8=2, int16=2),
     slack=in_float32,
     micro="AddSqrt",
@@ -122,6 +126,7 @@ _define(
     "EXP",
     np.exp,
     Exponential(),
+    webgpu=webgpu.exp,
     options="ExpOptions",
     version=by_type(int8=2, int16=2),
     int16_steps=4 + 8 + 2,  # for inputs within 8 of zero
@@ -134,6 +139,7 @@ _define(
     "LOG",
     np.log,
     Pointwise(8, floor=1),
+    webgpu=webgpu.log,
     version=by_type(int8=2, int16=2),
     int16_steps=12 + 12 + 2,
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(np.log))],
@@ -145,6 +151,7 @@ _define(
     "RSQRT",
     _rsqrt,
     Pointwise(4),
+    webgpu=webgpu.root,
     version=by_type(int8=2, int16=3),
     int16_steps=12 + 8 + 2,
     unspecified=[_NEAR_ZERO, beyond_a_table(of_values(_rsqrt))],

@@ -83,7 +83,7 @@ class _Pass:
         whole_steps: bool = False,
     ) -> None:
         self.unspecified: dict[str, None] = {}
-        watch = Watch(declared, whole_steps)
+        watch = Watch(declared, Ranges(whole_steps))
 
         def follow(step: Step) -> None:
             watch(step)
@@ -112,10 +112,10 @@ def unspecified_in(step: Step) -> list[str]:
 class Watch:
     """Follows an interpreter's steps, and then bounds what they wrote."""
 
-    def __init__(self, declared: Tolerance | None = None, whole_steps: bool = False) -> None:
+    def __init__(self, declared: Tolerance | None = None, ranges: Ranges | None = None) -> None:
         self._declared = declared
         self._writers: dict[int, Step] = {}  # by the identity of a stored result
-        self.ranges = Ranges(whole_steps)
+        self.ranges = ranges or Ranges()
 
     def __call__(self, step: Step) -> None:
         if not self._declared:

@@ -1,7 +1,7 @@
 """Carries through a model, for each element, the least and the greatest value that a right runtime may hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,10 +47,13 @@ class Range:
 
 
 class Ranges:
-    """Watches an interpreter. With `whole_steps`, each quantized operator may be as far off as hardware promises."""
+    """Watches an interpreter. With `whole_steps`, each quantized operator may be as far off as hardware promises.
 
-    def __init__(self, whole_steps: bool = False) -> None:
-        self._whole_steps = whole_steps
+    `further(step, tensor, result)` gives an error that a kind of device adds to each element, or None.
+    """
+
+    def __init__(self, whole_steps: bool = False, further: Callable[[Step, Tensor, Array], Any] | None = None) -> None:
+        self._whole_steps, self._further = whole_steps, further
         # By the identity of the stored array, which follows it through subgraphs and variables.
         self._ranges: dict[int, tuple[Array, Range]] = {}
         self._is_rerunning = False
@@ -69,7 +72,8 @@ class Ranges:
         for position, item in enumerate(known if inherited else ()):
             if item and record.role(position) in AS_STORED and record.role(position) is not STORED:
                 raise Unbounded(f"an index, shape or condition of {record.name} rests on a rounding")
-        if record.spread is passed_on or (not inherited and keeps_steps(record, step.op)):
+        may_err = not keeps_steps(record, step.op) or (self._further and record.webgpu)
+        if record.spread is passed_on or not (inherited or may_err):
             return
         results = list(map(_real_result, step.op.outputs, step.results))
         ends = self._spread(step, known, results) if inherited else [(result, result) for result in results]
@@ -80,6 +84,7 @@ class Ranges:
                 found.roundings = max(found.roundings, item.roundings)
                 found.reasons += tuple(reason for reason in item.reasons if reason not in found.reasons)
             if is_quantized(tensor):
+                self._add_further(found, step, tensor, result)
                 self._add_slack(found, step, tensor, result)
             elif tensor.dtype in INEXACT and not isinstance(record.accuracy, Exact):
                 _add_error(found, step, tensor, result)
@@ -87,9 +92,15 @@ class Ranges:
                 found.low, found.high = (
                     real_form(step.op.graph, tensor, as_array(end, tensor.dtype)) for end in (low, high)
                 )
+            if not is_quantized(tensor):
+                self._add_further(found, step, tensor, result)
             is_certain = not found.absolute and (found.low is found.high or not (found.low != found.high).any())
             if not is_certain:
                 self._ranges[id(stored)] = stored, found
+
+    def _add_further(self, found: Range, step: Step, tensor: Tensor, result: Array) -> None:
+        if self._further and (reach := self._further(step, tensor, result)) is not None:
+            found.low, found.high = np.asarray(found.low - reach), np.asarray(found.high + reach)
 
     def _spread(self, step: Step, known: Sequence[Range | None], results: list[Array]) -> Sequence[Ends]:
         record, op = step.record, step.op
@@ -214,6 +225,17 @@ def _real_result(tensor: Tensor, result: Any) -> Array:
     return values.astype(np.result_type(values, np.float64), copy=False) if tensor.dtype in INEXACT else values
 
 
+def sizes_of(step: Step, result: Array) -> Sizes:
+    record, op = step.record, step.op
+    largest: dict[Any, float] = {}
+    for position, (source, operand) in enumerate(zip(op.inputs, step.operands, strict=True)):
+        if source and (source.dtype in INEXACT or source.quantization or source.blockwise):
+            largest[record.role(position)] = max(largest.get(record.role(position), 0), magnitude(operand))
+    operand = max(largest.values(), default=0)
+    term = largest.get(DATA, 0) * largest.get(WEIGHTS, 0) if record.is_weighted else operand
+    return Sizes(step.operands, result.shape, operand, term, magnitude(result))
+
+
 def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
     record, op = step.record, step.op
     is_hybrid = record.is_weighted and any(source and (source.quantization or source.blockwise) for source in op.inputs)
@@ -221,13 +243,8 @@ def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
     may_lose = is_hybrid and not (
         found.low is found.high and record.lossless and record.lossless(op, *_real_operands(step))
     )
-    largest: dict[Any, float] = {}
-    for position, (source, operand) in enumerate(zip(op.inputs, step.operands, strict=True)):
-        if source and (source.dtype in INEXACT or source.quantization or source.blockwise):
-            largest[record.role(position)] = max(largest.get(record.role(position), 0), magnitude(operand))
-    operand = max(largest.values(), default=0)
-    term = largest.get(DATA, 0) * largest.get(WEIGHTS, 0) if record.is_weighted else operand
-    error = record.accuracy.error(op, Sizes(step.operands, result.shape, operand, term, magnitude(result)))
+    sizes = sizes_of(step, result)
+    error = record.accuracy.error(op, sizes)
     epsilon = EPSILON[tensor.dtype]
     found.relative = error.ulps * epsilon
     found.relative_so_far += found.relative
@@ -240,7 +257,7 @@ def _add_error(found: Range, step: Step, tensor: Tensor, result: Array) -> None:
         found.absolute += error.epsilons * epsilon
     reason = error.reason(record.name)
     if may_lose:
-        found.absolute += 1.25 * math.sqrt(error.depth) * term / 127
+        found.absolute += 1.25 * math.sqrt(error.depth) * sizes.term / 127
         reason = f"{record.name} may quantize its input to 8 bits as it runs"
     if reason and reason not in found.reasons:
         found.reasons += (reason,)

@@ -72,7 +72,7 @@ class Result:
 class Run:
     results: list[Result]
     runtimes: dict[str, str]  # name to version, in the order given
-    tolerance: str = "stored"  # or "one-step", "exact", "fp16", "upstream"
+    tolerance: str = "stored"  # or "one-step", "exact", "webgpu", "fp16", "upstream"
     shard: str | None = None  # "I/N"
     strict: bool = False  # whether an unlisted `unsupported` or `not_delegated` fails
     # By runtime, the flags that select it and run it in the same way. The default is `--runtime NAME`.

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from opzip.tensors import COMPLEX, DTYPES, INEXACT, Array, type_name
+from opzip.tensors import COMPLEX, DTYPES, INEXACT, Array, integer_limits, type_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +76,18 @@ class Mismatch:
 
 def widen(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+
+
+def limits_around(expected: Array, tolerance: Any) -> Limits:
+    """A tolerance as limits, for real numbers or truths."""
+    with np.errstate(all="ignore"):
+        reach = 0 if expected.dtype == bool else np.nan_to_num(tolerance.bound(expected), posinf=0)
+        if not np.any(reach):
+            return Limits(expected, expected)
+        ends = [widen(expected) - reach, widen(expected) + reach]
+        if (dtype := type_name(expected.dtype)) not in INEXACT:
+            ends = [np.clip(end, *integer_limits(dtype)) for end in ends]
+        return Limits(np.asarray(ends[0]).astype(expected.dtype), np.asarray(ends[1]).astype(expected.dtype))
 
 
 def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:

@@ -38,7 +38,7 @@ class _Upstream:
 
 
 def tolerance_for(mode: str, label: str, output: Output, expected: Array) -> Any:
-    """The same for "stored" and "one-step", which differ in whether the elements' own limits count."""
+    """The same for "stored", "one-step" and "webgpu", which differ in the elements' own limits."""
     if mode == "exact":
         return EXACT
     if mode == "fp16" and output.dtype in INEXACT:
