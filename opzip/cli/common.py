@@ -46,8 +46,8 @@ def label_filter(values: flags.FlagValues) -> LabelFilter | None:
 
 def define_runtimes(values: flags.FlagValues) -> None:
     repeatable = {
-        "runtime": "litert (the default), litert-reference, litert-xnnpack, numpy, tflm, openvino, opencv, "
-        "or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
+        "runtime": "litert (the default), litert-reference, litert-xnnpack, litert-gpu, numpy, tflm, openvino, "
+        "opencv, tvm, iree, vela, or a plug-in: its entry point, MODULE:CLASS or FILE.py:CLASS",
         "delegate": "An external delegate's shared library, run on LiteRT as the runtime `delegate`",
         "command": "'PROGRAM {dir}': a program that runs the case in a folder, as the runtime `command`",
         "server": "'PROGRAM {ready}': a program that stays alive between cases, as the runtime `server`",

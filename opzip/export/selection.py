@@ -74,7 +74,7 @@ class Exported:
                 size, digest = sum(map(len, parts)), hashlib.sha256(b"".join(parts)).digest()
                 name = safe_name(info.label.removeprefix(f"{info.set_name}/"))
                 namesakes = seen[f"{info.set_name}/{name}"]
-                if reason := "given twice" if digest in namesakes else self._why_not(case, size):
+                if reason := "given twice" if digest in namesakes else self._why_not(case, flat, size):
                     self.skipped[reason] += 1
                 else:
                     namesakes.add(digest)
@@ -85,7 +85,9 @@ class Exported:
                     )
                 progress.advance()
 
-    def _why_not(self, case: Case, size: int) -> str | None:
+    def _why_not(self, case: Case, targets: list[Target], size: int) -> str | None:
+        if any(target.unjudged is not None for target in targets):
+            return "it meets NaN or an infinity, of which WebGPU promises nothing"
         if case.info.calls:
             return "its invocations differ in signature or shape"
         if case.info.is_binary and not self.takes_binary:
