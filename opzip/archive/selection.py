@@ -83,7 +83,7 @@ class Selection:
 
     def narrowing(self) -> list[str]:
         """Sentences on what was asked for beyond labels, for results to carry."""
-        lines = [f"Only the cases {self.criteria.wanted} were run."] * bool(self.criteria.wanted)
+        lines = [self.criteria.wanted.narrowing] * bool(self.criteria.wanted)
         if beyond := self.left_out[BEYOND_BUDGET]:
             total = sum(len(source.cases) for source in self.sources)
             lines.append(f"Only the {total - beyond} strongest of {total} cases were run.")
@@ -107,7 +107,7 @@ def select(
     paths: Iterable[str | Path], criteria: Criteria, choose: Callable[[list[Selected]], list[Selected]] | None = None
 ) -> Selection:
     """`choose` spends a budget, which the shards then share."""
-    found = [_source(archive, criteria) for archive in open_archives(paths)]
+    found = [select_from(archive, criteria) for archive in open_archives(paths)]
     namesakes = collections.defaultdict(list)
     for source in found:
         namesakes[source.path.parent.resolve(), whole_name(source.path)].append(source)
@@ -124,7 +124,7 @@ def select(
     return Selection(criteria, cases, left_out, sources, [source.path for source in found if source.path not in taken])
 
 
-def _source(archive: Archive, criteria: Criteria) -> Source:
+def select_from(archive: Archive, criteria: Criteria) -> Source:
     cases, left_out, operators = [], collections.Counter[str](), set[str]()
     for position, entry in enumerate(archive.entries()):
         reason = criteria.objection(entry)

@@ -1,12 +1,14 @@
 """Merges the files that `opzip run --json` wrote, for shards or for several runtimes, and writes them as one report.
 With --baseline it compares them with an earlier run, and exits with 1 if a case newly fails or lost support.
-With --model it says which nodes of your own model each runtime is known to refuse or get wrong."""
+With --model it says which nodes of your own model each runtime is known to refuse or get wrong.
+With --profile it writes a support claim: what is verified of each operator, and what is refused or wrong."""
 
 import gc
 from pathlib import Path
 
 from absl import flags
 
+from opzip.cli import selecting
 from opzip.errors import UsageError
 
 USAGE = "opzip report RESULTS.json... [--baseline OLD.json]... [--model MODEL.tflite] [--html FILE] [flags]"
@@ -14,6 +16,7 @@ _FILES = {
     "html": "Write a self-contained report to this file.",
     "json": "Write the merged results to this file.",
     "junit": "Write the merged results to this file as JUnit XML.",
+    "claim": "Write the support claim for --profile to this file as Markdown.",
 }
 
 
@@ -22,6 +25,7 @@ def define_flags(values: flags.FlagValues) -> None:
         flags.DEFINE_string(name, None, text, flag_values=values)
     flags.DEFINE_multi_string("baseline", [], "The results of an earlier run to compare with", flag_values=values)
     flags.DEFINE_string("model", None, "A .tflite model to hold the results against.", flag_values=values)
+    selecting.define_profile(values, "A target's TOML file, to make a support claim for --claim and --html.")
     flags.DEFINE_boolean(
         "partial", False, "Go on although shards are missing, or a run is incomplete.", flag_values=values
     )
@@ -43,16 +47,28 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     for name, path in files.items():
         if path.resolve() in {source.resolve() for source in results + baseline}:
             raise UsageError(f"--{name} would overwrite the results in {path}. Choose another name.")
-        if values.model and path.resolve() == Path(values.model).resolve():
-            raise UsageError(f"--{name} would overwrite the model {path}. Choose another name.")
+        for kind in ("model", "profile"):
+            if values[kind].value and path.resolve() == Path(str(values[kind].value)).resolve():
+                raise UsageError(f"--{name} would overwrite the {kind} {path}. Choose another name.")
+    if "claim" in files if values.profile is None else not files.keys() & {"claim", "html"}:
+        raise UsageError("A support claim needs --profile, and --claim or --html to be written to.")
     check_destinations(files, (), None)
     subject = None if values.model is None else Subject(Path(values.model))
 
     gc.set_threshold(1_000_000)  # or it walks all the results again and again
     run = read_merged(results, partial=values.partial)
     comparison = compare_runs(read_merged(baseline, partial=values.partial), run) if baseline else None
-    write_each(writers(run, files, comparison))
+    claim = None
+    if values.profile is not None:
+        from opzip.profiles.reading import read_profile
+        from opzip.report.claim import make_claim
+
+        claim = make_claim(read_profile(Path(values.profile)), run, [path.parent for path in results])
+        check_destinations(files, claim.archives, None)
+    write_each(writers(run, files, comparison, claim))
     print(summary(run))
+    for table in claim.tables if claim else ():
+        print(printable(f"The claim's rows for {table.runtime}: {table.totals}."))
     if subject:
         from opzip.dissect.forecast import forecast  # which imports every operator's record
 

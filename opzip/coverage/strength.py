@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,7 @@ class Ranking:
             operators.append(1 if vouched else len(operators_of(model)) or 1)
             self._held.append(self._features_of(model, with_faults=elements[-1] <= _MOST_PLAYED))
         self._features = list(self._numbers)
+        self._worths = _worths(self._features)
         self._holders: list[list[int]] = [[] for _ in self._features]
         for position, held in enumerate(self._held):
             for number in held:
@@ -118,11 +120,11 @@ class Ranking:
             if holders and number not in self._open and self._misses[number] < _MOST_MISSES:
                 holders[:] = itertools.compress(holders, self._is_left[holders])
                 self._open.add(number)
-                self._gains[holders] += _worth(self._features[number])
+                self._gains[holders] += self._worths[number]
 
     def _close(self, number: int) -> None:
         self._open.remove(number)
-        self._gains[self._holders[number]] -= _worth(self._features[number])
+        self._gains[self._holders[number]] -= self._worths[number]
 
     def _keeps_its_promise(self, position: int) -> bool:
         """Stops at the first miss, and so begins with the faults that others have missed most."""
@@ -136,7 +138,7 @@ class Ranking:
                 continue
             self._held[position].remove(number)
             self._holders[number].remove(position)
-            self._gains[position] -= _worth(chance)
+            self._gains[position] -= self._worths[number]
             self._misses[number] += 1
             if self._misses[number] == _MOST_MISSES:
                 self._close(number)
@@ -156,7 +158,14 @@ def _does_harm(fault: Fault) -> bool:
     return not why_harmless(fault) and "subgraph" not in fault.subject.lower()
 
 
-def _worth(feature: Hashable) -> int:
-    if isinstance(feature, _Chance):
-        return _SLIP_WORTH if feature.is_slip else _FAULT_WORTH
-    return _TRAIT_WORTH[feature.kind] if isinstance(feature, Trait) else _RANK_WORTH
+def _worths(features: Sequence[Hashable]) -> list[int]:
+    """The types that a fault comes in share its worth, or an operator with a dozen would use up a small budget."""
+    edits = [item.fault for item in features if isinstance(item, _Chance) and not item.is_slip]
+    types = collections.Counter(replace(fault, dtype="") for fault in edits)
+
+    def worth(feature: Hashable) -> int:
+        if isinstance(feature, _Chance):
+            return _SLIP_WORTH if feature.is_slip else _FAULT_WORTH // types[replace(feature.fault, dtype="")]
+        return _TRAIT_WORTH[feature.kind] if isinstance(feature, Trait) else _RANK_WORTH
+
+    return list(map(worth, features))

@@ -8,12 +8,14 @@ from typing import Any
 from opzip.archive.index import Invocation
 from opzip.graphs.operands import QUANTIZED, Operands
 from opzip.graphs.worth import Rejected, check_dependence, check_range, check_values, follow, span_of
-from opzip.model.graph import ABSENT, Model, Operator, Tensor
+from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
 from opzip.model.write import write_model
 from opzip.ops.draws.site import REAL, Node, Span, Value
 from opzip.ops.record import DATA, STORED, Record
 from opzip.ops.table import RECORDS
+from opzip.profiles.profile import Profile
+from opzip.profiles.traits import Placed
 from opzip.reference.bounds import Assessment, Watch
 from opzip.reference.interpreter import INVALID_OPERANDS, Interpreter, Step
 from opzip.tensors import Array, Quantization
@@ -51,10 +53,15 @@ class Builder:
     """Call it where NumPy's floating-point warnings are off."""
 
     def __init__(
-        self, seed: int | str, precision: str, avoid: Avoid | None = None, most_elements: int = _MOST_ELEMENTS
+        self,
+        seed: int | str,
+        precision: str,
+        avoid: Avoid | None = None,
+        most_elements: int = _MOST_ELEMENTS,
+        profile: Profile | None = None,
     ) -> None:
         self.site = Operands(seed, precision, lambda node: self._add(RECORDS["DEQUANTIZE", False], node)[0])
-        self._avoid, self._most_elements = avoid, most_elements
+        self._avoid, self._most_elements, self._profile = avoid, most_elements, profile
         self._model = Model([self.site.graph])
         self._operators: list[Operator] = []  # kept apart, so that no bound takes the first for a whole model
         self._interpreter, self._watch = Interpreter(self._model), Watch()
@@ -127,6 +134,8 @@ class Builder:
         step = self._interpreter.step(operator, site.graph, [value and value.stored for value in node.inputs])
         is_live = any(value and value.is_live for value in node.inputs)
         spans = [self._settle(step, at, dtype, is_live) for at, dtype in enumerate(dtypes)]
+        if self._profile and (key := self._profile.breach(_placed(site.graph, operator, record, node))):
+            raise Rejected(f"it is outside the profile's {key}")
         follow(self._watch, step)
         ranges, others = self._watch.ranges, self._other_results(operator, node) if is_live else step.stored
         # Hardware that promises only whole steps could give another index or truth, which no range would follow.
@@ -178,6 +187,10 @@ class Builder:
 @functools.lru_cache(maxsize=4096)
 def _options(table: str, values: tuple[tuple[str, Any], ...]) -> Options:
     return Options.of(table, **dict(values))
+
+
+def _placed(graph: Subgraph, operator: Operator, record: Record, node: Node) -> Placed:
+    return Placed(graph, operator, {value.index for value in node.inputs if value and value.is_live}, record, {})
 
 
 def _candidate(record: Record, node: Node) -> Candidate:

@@ -14,6 +14,7 @@ from opzip.ops.accuracy import Shape
 from opzip.ops.draws.site import Span, Value
 from opzip.ops.record import Record
 from opzip.ops.table import RECORDS
+from opzip.profiles.profile import Profile
 
 DRAWN = {name: record for (name, _), record in sorted(RECORDS.items()) if record.draw}
 _TRIES_PER_NODE = 20
@@ -27,13 +28,14 @@ def draw_graph(
     size: int = 10,
     allowed: Collection[str] | None = None,
     avoid: Avoid | None = None,
+    profile: Profile | None = None,
 ) -> Graph:
     """Of `size` operators, besides those that widen float16 constants, or fewer where little is allowed.
 
     Raises Rejected if not even one can be drawn.
     """
     names = None if allowed is None else frozenset(allowed)
-    builder = Builder(seed, precision, avoid)
+    builder = Builder(seed, precision, avoid, profile=profile)
     site, count = builder.site, 0
     live: list[Value] = []
     aliasing = _ALIASING if site.chance(0.2) else 1

@@ -41,6 +41,11 @@ class Wanted:
             has_type = has_type or (node.operator.name in names and node.working_type() in self.dtypes)
         return None if has_type else OTHER_TYPES
 
+    @property
+    def narrowing(self) -> str:
+        """The sentence that results carry."""
+        return f"Only the cases {self} were run."
+
     def __str__(self) -> str:
         """Goes on from "the cases"."""
         words = [f"of {' or '.join(sorted(self.operators))}"] * bool(self.operators)

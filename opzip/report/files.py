@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opzip.report.changes import Comparison
 from opzip.run.results import Run, write_results
 
+if TYPE_CHECKING:
+    from opzip.report.claim import Claim
 
-def writers(run: Run, files: Mapping[str, Path], comparison: Comparison | None = None) -> list[Callable[[], object]]:
+
+def writers(
+    run: Run, files: Mapping[str, Path], comparison: Comparison | None = None, claim: "Claim | None" = None
+) -> list[Callable[[], object]]:
     """JSON comes first, since the others can be made from it."""
 
     def junit() -> None:
@@ -20,9 +26,16 @@ def writers(run: Run, files: Mapping[str, Path], comparison: Comparison | None =
 
         write_html(files["html"], run, comparison)
 
+    def markdown() -> None:
+        from opzip.report.claim_markdown import write_claim
+
+        assert claim
+        write_claim(files["claim"], claim)
+
     by_flag: dict[str, Callable[[], object]] = {
         "json": lambda: write_results(files["json"], run),
         "junit": junit,
         "html": html,
+        "claim": markdown,
     }
     return [write for flag, write in by_flag.items() if flag in files]

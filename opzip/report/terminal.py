@@ -58,8 +58,8 @@ def summary(run: Run) -> str:
     return printable("\n".join(lines + notices(run)))
 
 
-def notices(run: Run) -> list[str]:
-    """What a reader of the totals must also know."""
+def gaps(run: Run) -> list[str]:
+    """Sentences on the parts of a run that are missing."""
     lines = [f"The run is incomplete. {reason}" for reason in run.incomplete]
     if run.shard:
         lines.append(f"This is part of a run. Shards included: {run.shard}.")
@@ -68,8 +68,12 @@ def notices(run: Run) -> list[str]:
         # The line above tells of the run's own shards.
         for part in missing_shards([replace(piece, run_shard=None) for piece in pieces] if run.shard else pieces):
             missing[part].append(runtime)
-    lines += listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
-    lines += [line for name in run.runtimes for line in _failed_graphs(run, name)]
+    return lines + listing([f"The results of {', '.join(names)} lack {part}." for part, names in missing.items()])
+
+
+def notices(run: Run) -> list[str]:
+    """What a reader of the totals must also know."""
+    lines = gaps(run) + [line for name in run.runtimes for line in _failed_graphs(run, name)]
     compiled = collections.Counter(result.runtime for result in run.results if result.status == "compiled")
     lines += [f"No value was checked in the cases that {name} only compiled: {n}." for name, n in compiled.items()]
     lines += [_exactness(run, name) for name in run.runtimes if run.rounding]

@@ -121,6 +121,7 @@ def result_of(job: Assignment, info: CaseInfo, model: Model | None, **verdict: A
         dtype=_working_type(model, operators) if model else "",
         node=_node(model, operators[0]) if model and len(operators) == 1 else "",
         archive=job.archive_as_given,
+        digest=info.digest,
         **verdict,
     )
 

@@ -46,6 +46,7 @@ class Result:
     fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if all pass
     left: tuple[str, ...] = ()  # with `not_delegated`, the operators that the delegate left, if it is known which
     node: str = ""  # what the one operator under test holds, as run/nodes.py writes it
+    digest: str = ""  # the index's, of the model and the inputs
 
     @property
     def is_a_failed_graph(self) -> bool:

@@ -6,11 +6,16 @@ import copy
 import random
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opzip.archive.targets import DEFAULT
+from opzip.errors import UsageError
 from opzip.graphs.builder import Graph, Rejected
 from opzip.graphs.drawing import draw_graph
+from opzip.model.graph import Model
+from opzip.profiles.profile import Profile
+from opzip.profiles.traits import UNPACKERS
+from opzip.profiles.wanted import Wanted
 from opzip.run import judge
 from opzip.run.results import Result
 from opzip.search.edits import keeping
@@ -18,9 +23,12 @@ from opzip.search.expected import Expected, Unfit, expect
 from opzip.search.probe import Examination, Probe, fails
 from opzip.search.shrink import Failure, Shrinker, symptom
 from opzip.search.steering import Kind, Steering, kinds_of
+from opzip.tensors import Array
 from opzip.workers.pool import Lost, Task, working_on
 
 PRECISIONS = {"float32": 9, "int8": 6, "16x8": 3, "float16": 2}  # and how often each is drawn
+_DTYPES = {"16x8": "int16"}  # as --dtype names them
+_TRIAL_DRAWS = 4
 _FIRST_ROUND, _LARGEST_ROUND = 16, 1024
 _PATIENCE = 0.25
 _REFUSED = ("unsupported", "not_delegated")
@@ -34,6 +42,20 @@ class Drawing:
     operators: frozenset[str] | None = None
     precisions: tuple[str, ...] = tuple(PRECISIONS)
     steering: Steering = field(default_factory=Steering)
+    profile: Profile | None = None
+
+    @classmethod
+    def of(cls, seed: int, wanted: Wanted) -> "Drawing":
+        """In the precisions in which what is wanted can be drawn at all."""
+        listed = [names for names in (wanted.operators, wanted.profile and wanted.profile.operators) if names]
+        drawing = cls(seed, frozenset.intersection(*listed) if listed else None, profile=wanted.profile)
+        if not wanted:
+            return drawing
+        asked = [name for name in PRECISIONS if not wanted.dtypes or _DTYPES.get(name, name) in wanted.dtypes]
+        precisions = tuple(name for name in asked if replace(drawing, seed=0, precisions=(name,))._draws_any())
+        if not precisions:
+            raise UsageError(f"Fuzzing has no graphs {wanted}. Allow more operators, or float32, int8 or int16.")
+        return replace(drawing, precisions=precisions)
 
     def graph(self, number: int) -> Graph:
         """Raises Rejected."""
@@ -41,7 +63,23 @@ class Drawing:
         (precision,) = random.Random(f"{name} precision").choices(
             self.precisions, [PRECISIONS[item] for item in self.precisions]
         )
-        return draw_graph(name, precision, allowed=self.operators, avoid=self.steering)
+        graph = draw_graph(name, precision, allowed=self.operators, avoid=self.steering, profile=self.profile)
+        if self.profile and not self.profile.takes(graph.model):  # the builder takes a computed constant for a constant
+            raise Rejected("it is outside the profile")
+        return graph
+
+    def expect(self, model: Model, inputs: list[Array]) -> Expected:
+        """Keeps a failure within what was asked for while it shrinks. Raises Unfit."""
+        names = {operator.name for operator in model.operators()}.difference(UNPACKERS)
+        if (self.operators and names - self.operators) or (self.profile and not self.profile.takes(model)):
+            raise Unfit("it is outside the selection")
+        return expect(model, inputs)
+
+    def _draws_any(self) -> bool:
+        for number in range(_TRIAL_DRAWS):
+            with contextlib.suppress(Rejected):
+                return bool(self.graph(number))
+        return False
 
 
 @dataclass
@@ -105,7 +143,12 @@ class Fuzzer:
         with contextlib.suppress(Unfit):  # a graph's own tolerances leave out whole steps
             expected = expect(expected.model, expected.invocation.inputs)
         again = self._probe(expected)
-        shrinker = Shrinker(Failure(expected, again if fails(again) else result), self._probe, self._control)
+        shrinker = Shrinker(
+            Failure(expected, again if fails(again) else result),
+            self._probe,
+            self._control,
+            bounding=self._drawing.expect,
+        )
         key: object = "only among other graphs", result.status
         try:
             if fails(again):
