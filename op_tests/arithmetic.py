@@ -291,3 +291,17 @@ def make_squared_difference_direct_tests(options: z.Options) -> None:
         {"dtype": ["int8"], "scales": list(SQUARE_SCALES)[1:], SHAPES: [BROADCASTS[0], BROADCASTS[3]]},
     ]
     z.make_zip_of_models(options, grids, lambda p: _quantized_model(p, "SQUARED_DIFFERENCE", SQUARE_SCALES))
+
+
+@z.register_make_test_function()
+def make_far_saturation_tests(options: z.Options) -> None:
+    """Many results are more steps from zero than 16 bits can count, so a kernel must clamp before it narrows."""
+
+    def build_model(p: z.Parameters) -> z.DirectModel:
+        low, high = z.integer_limits(p["dtype"])
+        terms = {"scale": 0.7, "zero_point": (low + high + 1) // 2}
+        a, b = (z.random_operand(name, p["dtype"], [3, 37], **terms) for name in "ab")
+        y = z.result("y", p["dtype"], scale=0.1 if p["operator"] == "MUL" else 0.002, zero_point=low + 100)
+        return z.single_operator(p["operator"], [a, b], [y], options=z.builtin_options())
+
+    z.make_zip_of_models(options, [{"operator": ["ADD", "SUB", "MUL"], "dtype": ["int8", "uint8"]}], build_model)
