@@ -16,6 +16,7 @@ from op_tests._support.layers import (
     convolution,
     dense,
     fed,
+    plainly,
     pool,
     rearranged,
     scalar,
@@ -44,10 +45,10 @@ def make_inverted_residual_tests(options: z.Options) -> None:
     """MobileNet's block. With a stride of 2 it pads first, and has no shortcut."""
 
     def block(net: z.Builder, activation: str, stride: int, channels: int) -> None:
-        def activated(x: z.Value, *layer: Any, **more: Any) -> z.Value:
+        def activated(x: z.Value, filters: int | None, side: int = 1, stride: int = 1, **more: Any) -> z.Value:
             if activation == "RELU6":
-                return convolution(net, x, *layer, activation=RELU6, **more)
-            return net.add(activation, convolution(net, x, *layer, **more))
+                return convolution(net, x, filters, side, stride, RELU6, **more)
+            return net.add(activation, convolution(net, x, filters, side, stride, **more))
 
         x = fed(net, (1, 6, 6, channels), (-4, 4))
         wide = activated(x, 3 * channels)
@@ -98,7 +99,7 @@ def make_detection_head_tests(options: z.Options) -> None:
             return net.add("CONCATENATION", *(rearranged(net, "RESHAPE", y, 1, -1, width) for y in layers), axis=1)
 
         head(4)
-        net.add(scores, head(3), **({"beta": 1.0} if scores == "SOFTMAX" else {}))
+        plainly(net, scores, head(3))
 
     _declare(options, [_ALL | {("anchors", "scores"): [(1, "LOGISTIC"), (2, "SOFTMAX"), (3, "LOGISTIC")]}], block)
 
@@ -119,7 +120,7 @@ def make_upsampling_decoder_tests(options: z.Options) -> None:
             fine = net.add(up, coarse, net.site.integers([4, 6]), halfPixelCenters=True)
         if join == "CONCATENATION" and fine.dtype != "float32":
             fine = net.add("QUANTIZE", fine, like=skipped)
-        convolution(net, net.add(join, fine, skipped, **({} if join == "ADD" else {"axis": 3})), 3, 3, 1, RELU)
+        convolution(net, plainly(net, join, fine, skipped), 3, 3, 1, RELU)
 
     joins = {"join": ["ADD", "CONCATENATION"]}
     grids = [
@@ -248,10 +249,11 @@ def make_gated_mlp_tests(options: z.Options) -> None:
     def hybrid(p: z.Parameters) -> z.DirectModel:
         """The input quantizes with no loss, so only the last product is allowed a rounding of its operand."""
         depth, block_size = 32, p["block_size"]
-        x, nodes = z.drawn_operand("x", "float32", lambda: two_levels([p["tokens"], depth], -1, 2)), []
+        x = z.drawn_operand("x", "float32", lambda: two_levels([p["tokens"], depth], -1, 2))
+        nodes: list[z.Node] = []
 
         def add(name: str, *inputs: z.Operand | None) -> z.Operand:
-            nodes.append(node(name, inputs, [z.result(f"result_{len(nodes)}", "float32")]))
+            nodes.append(z.Node(name, inputs, [z.result(f"result_{len(nodes)}", "float32")]))
             return nodes[-1].outputs[0]
 
         def product(rows: z.Operand) -> z.Operand:

@@ -6,7 +6,7 @@ A model follows from its label alone, and only its inputs from the seed.
 import itertools
 
 import zip_test_utils as z
-from op_tests._support.layers import SAME, VALID, convolution, fed, pool, weights_and_bias
+from op_tests._support.layers import SAME, VALID, convolution, fed, plainly, pool, weights_and_bias
 
 # What vision, speech and language models are made of.
 _COMMON = [
@@ -90,7 +90,7 @@ def _apply(net: z.Builder, name: str, x: z.Value) -> z.Value:
         return net.add(name, x, update, site.integers([0] * len(shape)))
     if name in ("ADD", "SUB", "MUL", "DIV"):
         return net.add(name, x, site.constant(x.dtype, shape, (0.5, 2)))
-    return net.add(name, x, **({"beta": 1.0} if name == "SOFTMAX" else {}))
+    return plainly(net, name, x)
 
 
 def _view(net: z.Builder, name: str, x: z.Value, shape: tuple[int, ...] = (3, 2, 4)) -> z.Value:
@@ -145,8 +145,10 @@ def make_aliasing_tests(options: z.Options) -> None:
 
 def _twice(net: z.Builder, x: z.Value, name: str) -> None:
     """One result in two operands."""
-    options = {"CONCATENATION": {"axis": 3}, "PACK": {"valuesCount": 2}, "BATCH_MATMUL": {"adjY": True}}
-    net.add(name, x, x, **options.get(name, {}))
+    if name == "BATCH_MATMUL":
+        net.add(name, x, x, adjY=True)
+    else:
+        plainly(net, name, x, x)
 
 
 def _transposed_twice(net: z.Builder, x: z.Value, name: str) -> None:
@@ -174,10 +176,8 @@ def _shared_constant(net: z.Builder, x: z.Value, name: str) -> None:
         return
     shape = {"CONV_2D": (4, 1, 1, 4), "DEPTHWISE_CONV_2D": (1, 2, 2, 4), "FULLY_CONNECTED": (4, 4)}[name]
     operands = weights_and_bias(net, x, shape, 3 if name == "DEPTHWISE_CONV_2D" else 0)
-    options = {} if name == "FULLY_CONNECTED" else {"strideH": 1, "strideW": 1}
-    options |= {"depthMultiplier": 1} if name == "DEPTHWISE_CONV_2D" else {}
     for data in (x, net.site.constant(x.dtype, x.shape, x.span, x, is_fed=True)):
-        _apply(net, "MUL", net.add(name, data, *operands, **options))
+        _apply(net, "MUL", plainly(net, name, data, *operands))
 
 
 def _transposes(net: z.Builder, x: z.Value, name: str) -> list[z.Value]:

@@ -7,6 +7,19 @@ import zip_test_utils as z
 
 SAME, VALID = 0, 1
 RELU, RELU6 = 1, 3
+_UNIT_STRIDES = {"strideH": 1, "strideW": 1}
+_PLAINEST: dict[str, dict[str, Any]] = {
+    "SOFTMAX": {"beta": 1.0},
+    "CONCATENATION": {"axis": 3},
+    "PACK": {"valuesCount": 2},
+    "CONV_2D": _UNIT_STRIDES,
+    "DEPTHWISE_CONV_2D": {**_UNIT_STRIDES, "depthMultiplier": 1},
+}
+
+
+def plainly(net: z.Builder, name: str, *operands: z.Value) -> z.Value:
+    """With the plainest options that are valid."""
+    return net.add(name, *operands, **_PLAINEST.get(name, {}))
 
 
 def fed(net: z.Builder, shape: tuple[int, ...], span: tuple[float, float] = (-2, 2)) -> z.Value:
