@@ -58,7 +58,7 @@ def conv_3d(site: Site, x: Value) -> Node:
 def _enlarged(site: Site, x: Value, filters: int) -> tuple[Shape, dict[str, Any], Value]:
     """A transposed convolution's window, options and output shape."""
     sides = x.shape[1:-1]
-    size, options = _window(site, [4] * len(sides))
+    size, options = _window(site, (4,) * len(sides))
     strides = [options[f"stride{axis}"] for axis in "DHW"[-len(sides) :]]
     excess = [0 if options["padding"] == Padding.SAME else max(0, a - b) for a, b in zip(size, strides, strict=True)]
     grown = [side * stride + more for side, stride, more in zip(sides, strides, excess, strict=True)]
