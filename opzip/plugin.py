@@ -1,4 +1,4 @@
-"""All that a Python plug-in may import from opzip. docs/plugins.md describes it."""
+"""All that a Python plug-in may import from opzip, besides `opzip.kernels`. docs/plugins.md describes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

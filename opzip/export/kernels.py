@@ -49,7 +49,7 @@ def write(cases: Iterable[Chosen], folder: Path) -> None:
 
 
 def _view(case: Case) -> View:
-    return view_of(case.model, [run.inputs for run in case.invocations])
+    return view_of(case.model, [run.inputs for run in case.invocations], case.info.under_test)
 
 
 def _without_model(chosen: Chosen, view: View) -> Chosen:

@@ -8,6 +8,7 @@ import numpy as np
 
 from opzip.kernels.view import Layer, Operand, check_model, view_of
 from opzip.model.read import read_model
+from opzip.plugin import ModelInfo
 from opzip.runtimes import Verdict
 from opzip.tensors import DTYPES, Array
 
@@ -21,12 +22,13 @@ class Kernels(abc.ABC):
     def run(self, layer: Layer) -> None:
         """Writes the layer's results into the `data` of its outputs, or raises NotImplementedError."""
 
-    def load(self, model: bytes) -> None:
+    def load(self, model: bytes, info: ModelInfo) -> None:
+        self.__under_test = info.under_test
         self.__model, self.__states = read_model(model), dict[int, Array]()
         check_model(self.__model)
 
     def invoke(self, inputs: list[Array]) -> list[Array]:
-        view = view_of(self.__model, [inputs])
+        view = view_of(self.__model, [inputs], self.__under_test)
         buffers = {operand: _Guarded(operand) for operand in view.operands}
         states = {i: buffers[item].data for i, item in enumerate(view.operands) if _is_state(item)}
         for number, values in self.__states.items():

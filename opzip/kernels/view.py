@@ -1,6 +1,6 @@
 """Works out a model's layers, for the Python plug-in and the C export alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -77,12 +77,12 @@ def check_model(model: Model) -> None:
         raise NotImplementedError("sparse and blockwise tensors have no plain form")
 
 
-def view_of(model: Model, feeds: Sequence[Sequence[Array]]) -> View:
+def view_of(model: Model, feeds: Sequence[Sequence[Array]], under_test: Collection[str] = ()) -> View:
     """For these invocations' inputs, which settle the shapes. Raises NotImplementedError."""
     check_model(model)
     interpreter = Interpreter(model)
     graph = _with_shapes(model, feeds)
-    operators, inputs, outputs = _without_float_ends(graph)
+    operators, inputs, outputs = _without_float_ends(graph, under_test)
     used = sorted({*inputs, *outputs, *(index for op in operators for index in op.inputs + op.outputs)} - {ABSENT})
     computed = {*inputs, *(index for operator in operators for index in operator.outputs)}
     operands = {
@@ -117,13 +117,13 @@ def _with_shapes(model: Model, feeds: Sequence[Sequence[Array]]) -> Subgraph:
     )
 
 
-def _without_float_ends(graph: Subgraph) -> tuple[list[Operator], list[int], list[int]]:
-    """The conversions around a quantized model are not asked of the library, unless they are all that there is."""
+def _without_float_ends(graph: Subgraph, under_test: Collection[str]) -> tuple[list[Operator], list[int], list[int]]:
+    """The conversions around a quantized model are not asked of the library, unless the case is about them."""
     operators, inputs, outputs = list(graph.operators), list(graph.inputs), list(graph.outputs)
     if all(operator.name in ("QUANTIZE", "DEQUANTIZE") for operator in operators):
         return operators, inputs, outputs
     readers = [index for operator in operators for index in operator.inputs]
-    for operator in graph.operators:
+    for operator in (operator for operator in graph.operators if operator.name not in under_test):
         if operator.name == "QUANTIZE":
             ends, end, inner = inputs, operator.inputs[0], operator.outputs[0]
             is_alone = readers.count(end) == 1 and end not in graph.outputs
