@@ -383,6 +383,7 @@ def make_transpose_conv_direct_tests(options: z.Options) -> None:
         baseline | {TYPES: without_bias(*types[:5])},
         baseline | {TYPES: [HYBRID]} | OFF_GRID,
         baseline | {TYPES: types, "const_size": [False], "spare": [1]},
+        baseline | {WINDOW: [([1, 1, 4, 2], [5, 2], [1, 1])], TYPES: [FLOAT, INT8]},  # more padding than image
     ]
     z.make_zip_of_models(options, grids, lambda p: convolution("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)
 

@@ -180,7 +180,12 @@ def make_fully_connected_paths_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_batch_matmul_paths_tests(options: z.Options) -> None:
     """BATCH_MATMUL on one row and on several, with adjoints and with batches that broadcast."""
-    sizes = {"depth": [3, 16, 21, 38], "units": [2, 7, 8, 9], "adjoints": ["", "a", "b", "ab"], "const": [NO, "b"]}
+    sizes: Grid = {
+        "depth": [3, 16, 21, 38],
+        "units": [2, 7, 8, 9],
+        "adjoints": ["", "a", "b", "ab"],
+        "const": [NO, "b"],
+    }
     batches = ("batch_a", "batch_b")
     families = [
         {"rows": [1], batches: [([], []), ([3], [3])], **sizes},
@@ -311,7 +316,7 @@ FUSING = [
     {"dtype": ["int8"], "zeros": PAIRED_ZEROS, **CLAMPS["int8"], **VALUES},
     {"dtype": ["int16"], **CLAMPS["int16"], **VALUES},
 ]
-CHOOSING = [{"dtype": ["int8"], "output_zero": [21]}, {"dtype": ["int16"]}]
+CHOOSING: list[Grid] = [{"dtype": ["int8"], "output_zero": [21]}, {"dtype": ["int16"]}]
 
 
 @z.register_make_test_function()

@@ -110,6 +110,11 @@ def make_transpose_direct_tests(options: z.Options) -> None:
     """TRANSPOSE in every type, and with negative axes."""
     geometry = _TRANSPOSES.plus(edges=[([2, 3, 5], [-1, 0, -2]), ([2, 3, 4, 5], [-4, -2, -1, -3])])
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} int4")
+    # A kernel may take every matrix for one to be transposed.
+    grids.append(
+        {"dtype": ["int8"], "zero_point": [-7], "index_dtype": ["int32"], "const": [True]}
+        | geometry.axis(([4, 6], [0, 1]))
+    )
     z.make_zip_of_models(options, grids, m.model("TRANSPOSE", "perm"))
 
 

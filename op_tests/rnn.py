@@ -183,6 +183,8 @@ def make_svdf_tests(options: z.Options) -> None:
         {**OLD_HYBRID, "activation": ["NONE"]},
         {"kernel": ["hybrid_int8"], "asymmetric": [False, True], "activation": ["NONE"], **OFF_GRID},
         {**integer, "input_zero_point": [-128, 0, 127], "state_reach": [4, 0.5]},
+        # The state saturates in a kernel's tail loop too.
+        {**integer, "state_reach": [0.5], "units": [7, 8]},
         {**integer, "output_zero_point": [0, -37]},
         # So small that a kernel which takes this state for 16 bits stays within the padding of its buffer.
         {**integer, "state_zero_point": [-128, -21, 0, 30, 127], "rank": [1], "units": [5]},

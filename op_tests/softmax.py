@@ -98,6 +98,8 @@ def make_softmax_direct_tests(options: z.Options) -> None:
         return z.single_operator("SOFTMAX", [_logits(p)], [y], options=z.builtin_options(beta=p["beta"]))
 
     z.make_zip_of_models(options, grids, build_model, tolerance=pointwise.half_tolerance)
+    lone = {("dtype", "output_type"): types[:4], "shape": [[5, 1]], "span": [6], "beta": [1.0]}
+    z.make_zip_of_models(options, [lone], build_model, constant_output="A probability of 1 saturates the type.")
 
 
 @z.register_make_test_function()
