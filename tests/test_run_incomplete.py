@@ -105,7 +105,9 @@ def test_a_plugin_that_does_not_start_again(capsys):
 
 
 def test_a_destination_that_fails_costs_no_other(capsys):
-    runtime = plugin("    def misbehave(self):\n        (HERE / 'r.json').mkdir()\n        return []")
+    runtime = plugin(
+        "    def misbehave(self):\n        (HERE / 'r.json').unlink(), (HERE / 'r.json').mkdir()\n        return []"
+    )
     assert main(["run", "a.zip", runtime, *FILES, "--write_known_failures=known.txt"]) == 2
     printed = capsys.readouterr()
     assert ("Cannot write r.json" in printed.err, "2 pass, 1 error" in printed.out) == (True, True)

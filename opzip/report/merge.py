@@ -19,7 +19,7 @@ def read_merged(paths: Sequence[Path], *, partial: bool = False) -> Run:
     _check_overlap(parts)
     for path, run in parts:
         if run.incomplete and not partial:
-            raise UsageError(f"The run in {path} is incomplete. {run.incomplete[0]} Run it again, or pass --partial.")
+            raise UsageError(f"The run in {path} is incomplete. {run.incomplete[0]} Resume it, or pass --partial.")
     runtimes = {name: version for _, run in parts for name, version in run.runtimes.items()}
     firsts, shards, pieces = {}, set(), {}
     for runtime in runtimes:

@@ -1,4 +1,4 @@
-"""Hands the cases to workers, runtime after runtime."""
+"""Hands the cases to workers, one runtime at a time."""
 
 import contextlib
 import itertools
@@ -11,54 +11,41 @@ from opzip.archive.targets import Standard
 from opzip.errors import UsageError
 from opzip.files import as_text
 from opzip.run import judge
-from opzip.run.results import Result, Run
+from opzip.run.results import Result
 from opzip.runtimes import RuntimeSpec
 from opzip.workers.cluster import open_pool
 from opzip.workers.pool import Lost, Pool, Task
 
 _CASES_PER_TASK = 128  # a crash repeats the cases before it in its task, so larger is not better
 _PATIENCE = 0.25
-_CRASHES_REPEATED = 100  # for each runtime
 
 
 class Driver:
     """Each runtime gets workers of its own, so that memory which one corrupts is never blamed on another."""
 
     def __init__(self, specs: Sequence[RuntimeSpec], standard: Standard, jobs: int, scheduler: str | None) -> None:
-        self._specs, self._standard, self._jobs, self._scheduler = specs, standard, jobs, scheduler
+        self.specs, self.standard, self._jobs, self._scheduler = specs, standard, jobs, scheduler
 
     def versions(self) -> dict[str, str]:
         """Sets each runtime up once, so that one which cannot work is refused before any case runs."""
         versions = {}
-        for spec in self._specs:
+        for spec in self.specs:
             with self.pool(1) as pool:
                 versions[as_text(spec.name)] = version_of(pool, spec)
         return versions
 
-    def results(self, cases: Sequence[Selected]) -> Generator[Result, None, None]:
-        for spec in self._specs:
-            with self.pool(max(1, min(self._jobs, len(cases)))) as pool:
-                outcomes = pool.run(_tasks(spec, cases, self._standard, pool.jobs))
-                for case, (task, _, outcome) in zip(cases, outcomes, strict=True):
-                    yield _with_text_names(_result(task.context, case, outcome))
+    def results(self, pool: Pool, spec: RuntimeSpec, cases: Sequence[Selected]) -> Generator[Result, None, None]:
+        outcomes = pool.run(_tasks(spec, cases, self.standard, pool.jobs))
+        for case, (task, _, outcome) in zip(cases, outcomes, strict=True):
+            yield _with_text_names(_result(task.context, case, outcome))
 
-    def unrepeatable_crashes(self, cases: Sequence[Selected], run: Run) -> list[int]:
-        """The positions in the finished run of the crashes that do not happen when the case runs alone."""
-        found = []
-        for number, spec in enumerate(self._specs):
-            start = number * len(cases)
-            crashed = [i for i in range(len(cases)) if run.results[start + i].status == "crash"][:_CRASHES_REPEATED]
-            if not crashed or spec.kind == "command":  # whose every case has a process to itself
-                continue
-            with self.pool(1) as pool:
-                tasks = (task for i in crashed for task in _tasks(spec, [cases[i]], self._standard, 1))
-                outcomes = zip(crashed, pool.run(tasks), strict=True)
-                found += [start + i for i, (_, _, outcome) in outcomes if _is_no_crash(outcome)]
-        return found
+    def result(self, pool: Pool, spec: RuntimeSpec, case: Selected) -> Result:
+        [result] = self.results(pool, spec, [case])
+        return result
 
-    def pool(self, jobs: int) -> Pool:
-        preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self._specs)])
-        return open_pool(jobs, list(preload), self._scheduler)
+    def pool(self, most_jobs: int) -> Pool:
+        preload = dict.fromkeys([judge.__name__, *(spec.module for spec in self.specs)])
+        return open_pool(min(self._jobs, most_jobs), list(preload), self._scheduler)
 
 
 def version_of(pool: Pool, spec: RuntimeSpec) -> str:
@@ -74,10 +61,6 @@ def _tasks(spec: RuntimeSpec, cases: Sequence[Selected], standard: Standard, job
         job, positions = judge.Assignment(spec, path.absolute(), str(path), standard), [case.position for case in group]
         for start in range(0, len(positions), size):
             yield Task(judge.judge_cases, job, positions[start : start + size], spec.timeout, _PATIENCE)
-
-
-def _is_no_crash(outcome: object) -> bool:
-    return isinstance(outcome, Result) and outcome.judged and outcome.status != "crash"
 
 
 def _result(job: judge.Assignment, case: Selected, outcome: Result | Lost) -> Result:

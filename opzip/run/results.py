@@ -1,7 +1,9 @@
 """The verdicts of a run, and the JSON file that keeps them."""
 
+import contextlib
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,9 @@ SUCCESSES = ("pass", "compiled")  # the second is the best that a runtime can ge
 SHORTFALLS = ("wrong", "unsupported", "not_delegated", "error", "crash", "timeout")
 STATUSES = SUCCESSES + SHORTFALLS
 FAILING = frozenset({"wrong", "error", "crash", "timeout"})
+BREAKDOWNS = FAILING - {"wrong"}  # what every case gets from a runtime that has stopped working
+NOT_ALONE = "; it does not crash alone, so an earlier case may have corrupted memory"  # ends such a case's message
+_CASES, CLOSING = b',"cases":[\n', b"\n]}\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +87,7 @@ class Run:
     left_out: list[str] = field(default_factory=list)  # sentences on filters and on partial archives
     incomplete: list[str] = field(default_factory=list)  # why cases that were to run have no verdict
     rounding: str | None = None  # the convention whose exact integers were demanded
+    fingerprint: dict[str, str] = field(default_factory=dict)  # digests of what a resumed run must share with this
 
     def fails(self, result: Result) -> bool:
         """Whether this result makes the run fail."""
@@ -108,17 +114,20 @@ def _shell_word(text: str) -> str:
     return "".join(f"$'{part}'" if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts) if part) or "''"
 
 
+def format_version(results: Iterable[Result]) -> int:
+    return FORMAT_VERSION if any(result.status == "compiled" for result in results) else 1
+
+
 def write_results(path: Path, run: Run) -> None:
     header = {item.name: getattr(run, item.name) for item in fields(Run) if item.name != "results"}
-    version = FORMAT_VERSION if any(result.status == "compiled" for result in run.results) else 1
     # One case to a line, for grep and diff.
-    opening = orjson.dumps({"format_version": version, **header})[:-1]
-    write_whole(path, b'%b,"cases":[\n%b\n]}\n' % (opening, b",\n".join(map(orjson.dumps, run.results))))
+    opening = orjson.dumps({"format_version": format_version(run.results), **header})[:-1]
+    write_whole(path, opening + _CASES + b",\n".join(map(orjson.dumps, run.results)) + CLOSING)
 
 
 def read_results(path: Path) -> Run:
     try:
-        saved = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        saved = _parsed(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         if saved["format_version"] > FORMAT_VERSION:
             raise UsageError(
                 f"{path} has format version {saved['format_version']}, and this opzip reads up to {FORMAT_VERSION}. "
@@ -132,12 +141,30 @@ def read_results(path: Path) -> Run:
         }
         pieces = {name: list(map(Piece.from_json, items)) for name, items in saved.get("pieces", {}).items()}
         header |= {key: list(map(str, saved.get(key, ()))) for key in ("left_out", "incomplete")}
-        return Run(results, runtimes, pieces=pieces, **header)
+        return Run(results, runtimes, pieces=pieces, fingerprint=dict(saved.get("fingerprint", {})), **header)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UsageError(f"{path} is not a results file ({cause}). Write one with `opzip run --json`.") from None
+
+
+def _parsed(content: bytes) -> Any:
+    """A file whose end is torn, as by a kill in the midst of a write, is an incomplete run of its whole lines."""
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        opening, found, rest = content.replace(b"\r\n", b"\n").partition(_CASES)
+        if not found:
+            raise
+        lines, cases = rest.splitlines(), []
+        with contextlib.suppress(orjson.JSONDecodeError):
+            for line in lines:
+                cases.append(orjson.loads(line.removesuffix(b",")))
+        if len(lines) - len(cases) > 2:  # the torn one, and what is left of the closing brackets
+            raise
+    header = orjson.loads(opening + b"}")
+    return {**header, "cases": cases, "incomplete": header.get("incomplete") or ["Its file is cut short."]}
 
 
 _RESULT_FIELDS = frozenset(item.name for item in fields(Result))
