@@ -49,7 +49,7 @@ def test_real_shards_merge_into_the_whole_run(opzip, tmp_path):
     done = opzip("report", "2.json", "1.json", "--json=all.json", "--html=all.html", "--junit=all.xml", cwd=tmp_path)
     assert "3 pass" in done.stdout
     whole, merged = read_results(tmp_path / "whole.json"), read_results(tmp_path / "all.json")
-    assert merged == replace(whole, results=sorted(whole.results, key=lambda item: item.label))
+    assert merged == replace(whole, results=sorted(whole.results, key=lambda item: item.label), fingerprint={})
     assert (tmp_path / "all.html").read_bytes() == (tmp_path / "whole.html").read_bytes()
     assert ElementTree.parse(tmp_path / "all.xml").getroot().get("tests") == "3"
 

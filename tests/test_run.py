@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 from xml.etree import ElementTree
@@ -192,4 +193,5 @@ def test_upstream_archive(capsys):
     assert main(["run", str(MERGED), "--jobs=1"]) == 1
     printed = capsys.readouterr().out
     assert "45 pass, 4 wrong, 14 unsupported" in printed
-    assert printed.count("wrong on litert: out/prelu_") == 4
+    assert printed.count("wrong on litert: out/prelu_") == 1
+    assert re.search(r"^ +4  \w+  wrong: PRELU: values", printed, re.MULTILINE)

@@ -12,8 +12,9 @@ import psutil
 import pytest
 from archives import add_case, max_pool_case, members_of, run_results, write_archive, write_members
 
+from opzip.archive.targets import DEFAULT
 from opzip.model.write import write_model
-from opzip.run.judge import Job, judge_cases
+from opzip.run.judge import Assignment, judge_cases
 from opzip.runtimes.registry import BUILT_IN
 from opzip.workers.pool import Pool, Task
 
@@ -119,7 +120,7 @@ def test_a_damaged_member_costs_its_case(tmp_path, suffix, content):
     damaged = CASES[1].info
     path = write_members(tmp_path / "a.zip", members_of(CASES) | {damaged.stem + suffix: content})
     with Pool(1) as pool:
-        task = Task(judge_cases, Job(BUILT_IN["litert"], path, "a.zip", "stored"), range(3), timeout=60)
+        task = Task(judge_cases, Assignment(BUILT_IN["litert"], path, "a.zip", DEFAULT), range(3), timeout=60)
         results = [result for _, _, result in pool.run([task])]
     assert [(r.status, r.unreadable) for r in results] == [("pass", False), ("error", True), ("pass", False)]
     assert (results[1].label, "cannot read" in results[1].message) == (damaged.label, True)
