@@ -78,3 +78,8 @@ def ends_chain(main, operator, names):
         else []
     )
     return operator.name == names[-1] and (len(names) == 1 or any(ends_chain(main, f, names[:-1]) for f in feeders))
+
+
+class Compiler:
+    def compile(self, content):
+        Planted().load(content)

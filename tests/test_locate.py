@@ -21,9 +21,9 @@ def locate(tmp_path, monkeypatch, capsys):
     """What it printed, and how many loads the runtime counted."""
     monkeypatch.chdir(tmp_path)
 
-    def run(model, planted, *flags, status=1):
+    def run(model, planted, *flags, status=1, runtime=PLUGIN):
         (tmp_path / "planted").write_text(planted)
-        assert main(["locate", str(model), PLUGIN, "--output=culprit.zip", *flags]) == status
+        assert main(["locate", str(model), runtime, "--output=culprit.zip", *flags]) == status
         return capsys.readouterr().out, (tmp_path / "loads").stat().st_size
 
     return run
@@ -31,7 +31,7 @@ def locate(tmp_path, monkeypatch, capsys):
 
 def faults(said):
     """The last lines that name them, less the runtime."""
-    return list(dict(re.findall(r"^fault (\d+): (.*)", re.sub(r" on \S+:Planted", "", said), re.MULTILINE)).values())
+    return list(dict(re.findall(r"^fault (\d+): (.*)", re.sub(r" on \S+:\w+(?=:)", "", said), re.MULTILINE)).values())
 
 
 def chain(path, length):
@@ -78,6 +78,13 @@ def test_a_fault_that_needs_more_nodes_than_a_window_has(locate, tmp_path):
     said, _ = locate(residual(tmp_path / "net.tflite"), "wrong CONV_2D>ADD>PAD>MAX_POOL_2D")
     assert faults(said) == ["wrong: CONV_2D, ADD, PAD, MAX_POOL_2D at nodes 10, 11, 12, 13"]
     assert "Rounding does not explain that" in said
+
+
+def test_a_compiler_that_runs_nothing_is_searched_for_crashes(locate, tmp_path):
+    compiler = PLUGIN.replace(":Planted", ":Compiler")
+    said, _ = locate(residual(tmp_path / "net.tflite"), "crash ADD>PAD", runtime=compiler)
+    assert faults(said) == ["crash: ADD, PAD at nodes 11, 12"]
+    assert "Compiled, with no value checked: 11 of 11 nodes" in said
 
 
 def test_a_runtime_that_runs_no_part_does_not_pass(locate, tmp_path):

@@ -67,7 +67,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
                 say(f"Wrote {output}. {'Its weights, inputs, scales and names are drawn.' if values.scrub else holds}")
     say(*culprits.conclusion(locator))
     outcome = f"{len(locator.faults) or 'No'} fault{'s' * (len(locator.faults) > 1)} found on {spec.name}"
-    say(f"{outcome}, in {probe.loads} loads.{'' if cases or not output else ' No zip is written.'}")
+    say(f"{outcome}, in {probe.loads} loads.")
+    if output and not cases:
+        say(f"No zip is written{f', so {output} is still that of an earlier run' * output.exists()}.")
     if not locator.checked and not locator.faults:
         say("No part ran, so this says nothing of the runtime.")
     return int(bool(locator.faults) or not locator.checked)

@@ -53,7 +53,8 @@ def conclusion(locator: Locator) -> Iterator[str]:
     yield from (f"not checked: {count} larger parts: {reason}" for reason, count in larger.most_common())
     yield from locator.remarks.values()
     nodes = sum(len(part.nodes) == 1 for part in locator.checked)
-    yield f"Right: {nodes} of {len(subject.nodes)} nodes, and {len(locator.checked) - nodes} larger parts."
+    verdict = "Compiled, with no value checked" if locator.is_only_compiled else "Right"
+    yield f"{verdict}: {nodes} of {len(subject.nodes)} nodes, and {len(locator.checked) - nodes} larger parts."
     if locator.whole:
         yield from _whole_lines(locator.whole, locator)
 
@@ -101,7 +102,7 @@ def _whole_lines(whole: Whole, locator: Locator) -> Iterator[str]:
     trace = locator.trace
     what = "The model less its skipped nodes" if trace.skipped else "The whole model"
     if whole.outputs is None:
-        yield f"{what}: {whole.result.status}: {' '.join(whole.result.message.split())}"
+        yield f"{what}: {whole.result.status}: {' '.join(whole.result.message.split())}".removesuffix(": ")
         return
     yield f"{what}, beside the reference:"
     reference, tolerances = whole.case.invocation.outputs, whole.case.tolerances
@@ -114,11 +115,7 @@ def _whole_lines(whole: Whole, locator: Locator) -> Iterator[str]:
         is_float = type_name(wanted.dtype) in INEXACT
         scale = f" in values of up to {magnitude(wanted):.3g}" if is_float else f" step{'s' * (furthest != 1)}"
         reach = (tolerance.absolute if is_float else tolerance.steps) / MARGIN
-        moved = (
-            f"; roundings within each operator's bound moved it by {reach:.3g}"
-            if reach and not whole.why_unbounded
-            else ""
-        )
+        moved = f"; trials of rounding moved it by {reach:.3g}" if reach and not whole.why_unbounded else ""
         yield f"  {name} differs by up to {furthest:.3g}{scale}{moved}" if furthest else f"  {name} is the same"
     if whole.why_unbounded:
         yield f"Whether rounding explains that cannot be told, since {whole.why_unbounded}."

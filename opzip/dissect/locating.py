@@ -65,6 +65,7 @@ class Locator:
         self.unchecked: dict[Part, str] = {}  # with the reason
         self.remarks: dict[str, str] = {}  # the first on each subject
         self.checked: list[Part] = []
+        self.is_only_compiled = False  # so that no value is checked
         self._probe, self._control, self._announce = probe, control, announce
         self._mode = probe.examination.standard.tolerance
         self._bad: list[Part] = []  # no part that holds one of these is worth trying
@@ -129,7 +130,7 @@ class Locator:
                 continue
             trials = [trial for trial in trials if trial not in alike]
             if stop:
-                reason = f"they are like fault {self.faults.index(fault) + 1}, and fail together" if fault else ""
+                reason = f"like fault {self.faults.index(fault) + 1}, and a load of all such fails" if fault else ""
                 self._bad += [trial.part for trial in alike]
                 self.unchecked |= {trial.part: reason or _refusal(result) for trial in alike}
         return trials
@@ -157,6 +158,10 @@ class Locator:
     def _load(self, trials: list[Trial]) -> Result | None:
         """Judges each trial, or says what stopped the load."""
         result, outputs = self._observe(*joined(trials))
+        if result.status == "compiled":
+            self.checked += [trial.part for trial in trials]
+            self.is_only_compiled = True
+            return None
         if outputs is None:
             return result
         for trial, given in zip(trials, shares(trials, outputs), strict=True):
