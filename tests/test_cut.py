@@ -66,8 +66,10 @@ def test_drawn_inputs_suit_indices_domains_and_quantization(cut, tmp_path):
     net = Net()
     ids = net.op("RESHAPE", net.input("ids", (4, 50), "int32"), net.constant(np.int32([200])), dtype="int32")
     pixels = net.input("pixels", (4000,), "int8", quantization=Quantization((0.5,), (3,)))
-    outputs = net.op("GATHER", net.weights(30, 70), ids), net.op("SQRT", net.input("x", (9,)))
-    cases, _ = cut(net.save(tmp_path / "net.tflite", *outputs, net.op("DEQUANTIZE", pixels)))
+    outputs = net.op("GATHER", net.weights(30, 70), ids), net.op("DEQUANTIZE", pixels)
+    root = Net()
+    root.save(tmp_path / "root.tflite", root.op("SQRT", root.input("x", (9,))))
+    cases, _ = cut(net.save(tmp_path / "net.tflite", *outputs), tmp_path / "root.tflite")
     fed = {case.info.under_test: case.invocations[0].inputs[0] for case in cases}
     assert set(fed["GATHER",]) == set(range(30))
     assert fed["SQRT",].min() > 0

@@ -13,7 +13,7 @@ from opzip.cli import main
 from opzip.graphs.drawing import draw_graph
 from opzip.model.read import read_model
 
-PLUGIN = f"--runtime={Path(__file__).with_name('planted_faults.py')}:Planted"
+PLUGIN = f"--runtime={Path(__file__).with_name('planted_chains.py')}:Planted"
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from opzip.ops.spread import passed_on
 from opzip.ops.table import NoRecord, look_up
 from opzip.reference.bounds import Watch, rounded_up, unspecified_in
 from opzip.reference.interpreter import INVALID_OPERANDS, Interpreter, Step
-from opzip.reference.ranges import is_quantized, magnitude
+from opzip.reference.ranges import Ranges, is_quantized, magnitude
 from opzip.search.expected import Expected, Unfit, expect
 from opzip.tensors import FLOATS, INEXACT, INTEGERS, Array, as_array, integer_limits
 from opzip.tolerance.compare import Tolerance, widen
@@ -96,7 +96,7 @@ class _Jitter:
         is_constant = all(tensor is None or tensor.data or tensor.sparsity for tensor in step.op.inputs)
         if step.record.name in UNPACKERS and (is_constant or step.op.dtype() in FLOATS):
             return
-        watch = Watch(whole_steps=True)
+        watch = Watch(ranges=Ranges(whole_steps=True))
         watch(step)
         for position, (tensor, stored) in enumerate(zip(step.op.outputs, step.stored, strict=True)):
             if watch.ranges.of(stored):
