@@ -14,6 +14,7 @@ from opzip.ops.fused import activate
 from opzip.ops.hybrid import on_grids
 from opzip.ops.record import BIAS, DATA, STATE, WEIGHTS, Record, Role, Unread, Unspecified, Version, define
 from opzip.ops.slack import scale_of, second_rounding, whole_steps
+from opzip.ops.spread import Unbounded
 from opzip.ops.weighted import HYBRID_OPTION, types
 from opzip.tensors import Array
 
@@ -166,6 +167,8 @@ def _lstm_slack(op: Call, *_: Any) -> Slack:
     """
     if _is_basic(op):  # three gates, each within a step of the 16-bit cell that they scale
         return Slack(whole_steps(3))
+    if op.outputs[0].dtype == "int16":
+        raise Unbounded("no bound is known for an LSTM with 16-bit results")
     has_narrow_sums = len(op.operator.intermediates) == 12  # each gate's sums are rounded to 8 bits
     return Slack(whole_steps(3), Bias(0.1, 0.5)) if has_narrow_sums else Slack(whole_steps(2), Bias(0.1, 8**-0.5))
 
