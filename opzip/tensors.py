@@ -133,7 +133,8 @@ class Quantization:
         """Rounds ties away from zero, as the reference kernels do, and saturates."""
         scale, zero_point = self._broadcast(real.ndim)
         rounded = round_away(real.astype(np.float64, copy=False) / scale) + zero_point
-        return as_array(np.clip(rounded, *_LIMITS[dtype]).astype(np.int64), dtype)
+        lowest, highest = map(float, _LIMITS[dtype])
+        return as_array(np.minimum(np.maximum(rounded, lowest), highest).astype(np.int64), dtype)
 
     def scales(self, rank: int) -> Any:
         """In a shape that broadcasts against the tensor."""

@@ -203,8 +203,9 @@ def _as_read(found: Range, tensor: Tensor, record: Record, op: Call) -> Ends:
     first, last = map(tensor.quantization.dequantize, rounded_ends(low, high, tensor))
     if record.is_weighted or not op.outputs or not is_quantized(op.outputs[0]):
         return first, last
-    lowest, highest = (tensor.quantization.dequantize(np.full(low.shape, end)) for end in integer_limits(tensor.dtype))
-    low, high = np.clip(low, lowest, highest), np.clip(high, lowest, highest)
+    limits = (np.array(end, ndmin=low.ndim) for end in integer_limits(tensor.dtype))
+    lowest, highest = map(tensor.quantization.dequantize, limits)
+    low, high = (np.minimum(np.maximum(end, lowest), highest) for end in (low, high))
     if record.spreads is rising and keeps_steps(record, op):  # it makes no difference when they round
         return low, high
     return lower(low, first), higher(high, last)
