@@ -1,18 +1,13 @@
-"""`opzip report`: merging, comparing, and the parameter values that failures share."""
+"""`opzip report`: merging and comparing."""
 
-import itertools
-import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 from archives import add_case, max_pool_case, write_archive
-from hypothesis import given
-from hypothesis import strategies as st
 
 from opzip import cli
 from opzip.report.changes import compare_runs
-from opzip.report.patterns import find_patterns
 from opzip.run.results import Result, Run, read_results, write_results
 
 
@@ -158,67 +153,3 @@ def test_cases_are_matched_across_folders_and_seeds():
 
     comparison = compare_runs(run("old", "wrong", "pass"), run("tmp/new", "wrong", "crash"))
     assert [(change.before, change.after) for change in comparison.changes] == [("pass", "crash")]
-
-
-GRID = {"dtype": ["int8", "int16", "int32", "float32"], "padding": ["'SAME'", "'VALID'"], "stride": ["1", "2", "3"]}
-POINTS = [dict(zip(GRID, point, strict=True), rank="4") for point in itertools.product(*GRID.values())]
-
-
-def patterns(verdict, points=POINTS):
-    return find_patterns([Result(str(p), "r", verdict(**p) or "pass", "conv", p) for p in points])
-
-
-@pytest.mark.parametrize(
-    ("verdict", "said"),
-    [
-        (
-            lambda padding, stride, **_: padding == "'SAME'" and stride == "2" and "wrong",
-            ["fails only when padding=SAME and stride=2"],
-        ),
-        (
-            lambda dtype, **_: dtype in ("int8", "int16") and "error",
-            ["fails only when dtype is one of {int16, int8}"],
-        ),
-        (lambda dtype, **_: dtype != "float32" and "unsupported", ["is unsupported only when dtype≠float32"]),
-        # The type is all that runs, so it does not tell failures from passes.
-        (
-            lambda dtype, stride, **_: "unsupported" if dtype != "int8" else stride == "3" and "wrong",
-            ["fails only when stride=3", "is unsupported only when dtype≠int8"],
-        ),
-        (
-            lambda dtype, stride, **_: "crash" if dtype == "int8" else stride == "3" and "wrong",
-            ["is wrong only when stride=3", "crashes only when dtype=int8"],
-        ),
-        (lambda **_: "wrong", []),
-        (lambda **_: "pass", []),
-        (lambda **point: point == POINTS[0] and "wrong", []),
-        (lambda **point: point in (POINTS[0], POINTS[10], POINTS[14]) and "wrong", []),
-    ],
-)
-def test_patterns(verdict, said):
-    assert [pattern.text for pattern in patterns(verdict)] == said
-
-
-def test_patterns_do_not_mix_sets_or_runtimes():
-    failing = Result("a", "r", "wrong", "add", {"n": "1"})
-    passing = Result("b", "r", "pass", "add", {"n": "2"})
-    assert [pattern.text for pattern in find_patterns([failing, passing])] == ["fails only when n=1"]
-    assert not find_patterns([failing, replace(passing, runtime="other"), replace(passing, set_name="sub")])
-
-
-def meets(point, text):
-    for condition in text.partition(" only when ")[2].split(" and "):
-        key, relation, values = re.fullmatch(r"(\w+)(=|≠| is one of )\{?(.*?)\}?", condition).groups()
-        if (point.get(key, "").strip("'") in values.split(", ")) == (relation == "≠"):
-            return False
-    return True
-
-
-@given(st.sets(st.integers(0, len(POINTS) - 1), max_size=8), st.sets(st.integers(0, len(POINTS) - 1)))
-def test_every_pattern_is_true(failing, with_alpha):
-    points = [{**point, "alpha": "1"} if i in with_alpha else point for i, point in enumerate(POINTS)]
-    for pattern in patterns(lambda **point: points.index(point) in failing and "wrong", points):
-        inside = {i for i, point in enumerate(points) if meets(point, pattern.text)}
-        assert failing <= inside
-        assert (pattern.count, pattern.passing_inside) == (len(failing), len(inside - failing))
-        assert pattern.passing_outside == len(points) - len(inside) > 0

@@ -1,77 +1,37 @@
-"""The HTML report, used in headless Chromium."""
+"""The HTML report, used in headless Chromium and Firefox."""
 
 import itertools
-import os
 import shlex
-import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
+import browsers
+import numpy as np
 import pytest
-from archives import add_case, write_archive
-from selenium import webdriver
+from archives import add_case, make_case, tensor, values, write_archive
 from selenium.webdriver import Keys
-from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from opzip import cli
+from opzip.archive.labels import case_id
+from opzip.generate.pages import render
+from opzip.model.graph import Operator, Subgraph
 from opzip.report.changes import compare_runs
 from opzip.report.html import write_html
 from opzip.run.results import Result, Run, rerun_command
 from opzip.tolerance.compare import Mismatch
 
-QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 
-
-class Page:
-    def __init__(self, driver, folder):
-        self.driver, self.paths = driver, (folder / f"{number}.html" for number in itertools.count())
-
-    def show(self, run, comparison=None, fragment=""):
-        write_html(path := next(self.paths), run, comparison)
-        self.open(path, fragment)
-        return path
-
-    def open(self, path, fragment=""):
-        self.driver.get(path.as_uri() + fragment)
-        WebDriverWait(self.driver, 30, 0.05).until(lambda _: self.texts("#panel h2"))
-
-    def find(self, selector):
-        return self.driver.find_element("css selector", selector)
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(found => found.textContent.trim())"
-        return self.driver.execute_script(script, selector)
-
-    def cell(self, name):
-        return self.find(f"[aria-label^='{name}:']")
-
-    def choose(self, **filters):
-        for name, value in filters.items():
-            Select(self.find(f"[name={name}]")).select_by_value(value)
-
-    def press(self, *keys):
-        webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()
-        return self.driver.switch_to.active_element
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not chromium or not chromedriver:
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in ["headless", "window-size=1440,900", *QUIET.split(), *(["no-sandbox"] if as_root else [])]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    # With the driver's path given, Selenium neither downloads anything nor reports usage.
-    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
-        yield Page(driver, tmp_path_factory.mktemp("pages"))
+@pytest.fixture(scope="module", params=[browsers.chromium, browsers.firefox])
+def browser(request, tmp_path_factory):
+    with request.param() as driver:
+        yield browsers.Page(driver, tmp_path_factory.mktemp("pages"))
 
 
 @pytest.fixture
 def page(browser):
+    browser.resize(browsers.DESKTOP)
     yield browser
-    assert browser.driver.get_log("browser") == []  # no script error, and no request for another file
+    assert not browser.faults()
 
 
 def example():
@@ -96,12 +56,12 @@ def test_from_the_matrix_down_to_the_numbers(page):
     assert page.texts("#totals") == ["16 cases on 2 runtimes."]
     assert page.texts(".card li") == ["16 pass", "10 pass", "2 wrong", "4 unsupported"]
     assert page.texts("tbody tr > *") == ["CONV_2D", "✓ 8", "2 fail of 8", "ADD", "✓ 8", "4 pass of 8"]
-    assert page.texts(".pattern b") == ["fails only when padding=SAME and stride=2"]
+    assert page.texts(".pattern b") == ["is wrong only when padding=SAME and stride=2"]
     page.find(".toggle").click()
     assert page.texts(".type > *") == ["float32", "✓ 4", "1 fails of 4", "int8", "✓ 4", "1 fails of 4"]
     page.cell("CONV_2D int8 on bad").click()
     assert page.texts("summary .badge") == ["wrong", "pass", "pass", "pass"]
-    assert page.texts(".pattern small") == ["2 cases of the set. Passing: none with these values, 6 with others."]
+    assert page.texts("#selection .pattern small") == ["2 cases. Passing: none with these values, 6 with others."]
     assert page.texts(".numbers code") == ["[0, 3]", "1.5", "-7.25", "0.00123", "2 of 1,200"]
     assert page.texts(".other") == ["good pass"]
     [failure] = [result for result in run.results if (result.status, result.dtype) == ("wrong", "int8")]
@@ -115,18 +75,18 @@ def test_search_and_filters(page):
     search = page.find("[name=search]")
     search.send_keys("conv padding=same")
     assert page.texts("tbody tr > *") == ["CONV_2D", "✓ 4", "2 fail of 4"]
-    search.send_keys(Keys.CONTROL, "a", Keys.NULL, "no KERNEL")
+    search.send_keys(Keys.BACKSPACE * 17, "no KERNEL")
     assert page.texts("tbody tr > *") == ["ADD", "\N{EN DASH}", "unsupported"]
     search.send_keys("zz")
     assert "No case matches" in page.find("#matrix").text
-    search.send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE)
+    search.send_keys(Keys.BACKSPACE * 11)
     page.choose(order="name")
     assert page.texts(".toggle") == ["ADD", "CONV_2D"]
     page.choose(verdict="failing", type="int8", runtime="bad")
     page.cell("CONV_2D on bad").click()
     for _ in range(2):  # the address keeps the view
-        assert page.texts("tbody tr:first-child > *") == ["CONV_2D", "1 fails of 4"]
-        assert page.texts("summary") == ["wrong dtype=int8,padding='SAME',stride=2"]
+        assert page.texts("tbody tr:first-child > *") == ["CONV_2D", "1 of 4"]
+        assert page.texts("summary") == ["wrong conv_2d_dtype=int8,padding='SAME',stride=2"]
         page.driver.refresh()
     page.choose(verdict="", set="add")
     assert page.texts(".toggle") == ["ADD"]
@@ -135,25 +95,139 @@ def test_search_and_filters(page):
 def test_the_keyboard_is_enough(page):
     page.show(example())
     assert page.press("/").get_attribute("name") == "search"
-    assert page.press(*[Keys.TAB] * 6).text == "CONV_2D"
+    assert page.press(*[Keys.TAB] * 9).text == "CONV_2D"
     cell = page.press(Keys.ENTER, Keys.DOWN, Keys.DOWN, Keys.DOWN, Keys.RIGHT, Keys.RIGHT, Keys.RIGHT)
     assert cell.accessible_name == "ADD on bad: 4 pass, 4 unsupported"
     assert page.press(Keys.ENTER, Keys.TAB, Keys.TAB).tag_name == "summary"
     assert page.texts("dd pre") == ["No kernel here", "line 1\nline 2"]
     assert page.press(Keys.ESCAPE) == cell
-    assert page.texts("#panel h2") == ["Failing sets"]
+    assert page.is_in_sight("#overview h2")
 
 
-def test_known_failures_and_unexpected_passes(page):
-    run = example()
-    listed = [replace(item, known="bug 7") if "'SAME',stride=2" in item.label else item for item in run.results]
-    page.show(replace(run, results=listed), fragment="#operator=CONV_2D&on=bad")
-    assert page.cell("CONV_2D on bad").text == "2 known of 8"
-    assert "bug 7" in page.texts("dd")
+def listing(run, which):
+    results = [replace(item, known="bug 7") if which(item) else item for item in run.results]
+    return replace(run, results=results, strict=True)
+
+
+def test_a_run_that_fails_by_its_unlisted_refusals_says_so(page):
+    page.show(listing(example(), lambda item: "'SAME',stride=2" in item.label and item.operators == ("CONV_2D",)))
+    said = ["The run failed", "4 unexpected results", "2 unexpected passes", "2 known failures"]
+    assert page.texts("#outcome :is(h2, li)") == said
+    assert page.texts(".card .failing b") == ["4"]
+    assert page.texts("tbody tr > *") == ["ADD", "✓ 8", "4 fail of 8", "CONV_2D", "2 now pass of 8", "2 known of 8"]
+    page.follow("4 unexpected results")
+    page.wait(lambda: page.texts("tbody tr > *") == ["ADD", "0", "4 of 8"])
+    assert page.texts(".group b") + page.texts(".set a") == ["is unsupported only when type=int8", "add on bad"]
     page.choose(verdict="unexpected")
-    assert page.texts("summary") == []
+    assert page.texts("tbody tr > *") == ["ADD", "0", "4 of 8", "CONV_2D", "2 of 8", "0"]
     page.cell("CONV_2D on good").click()
-    assert page.texts(".verdicts small") == ["unexpected"] * 2
+    assert page.texts("#selection .verdicts small") == ["unexpected"] * 2
+
+
+def test_a_run_that_passes_shows_no_red(page):
+    run = listing(example(), lambda item: item.status != "pass")
+    page.show(run, fragment="#operator=CONV_2D&on=bad")
+    assert page.texts("#outcome :is(h2, li)") == ["The run passed", "No unexpected result", "6 known failures"]
+    assert page.texts(".card li")[2] == "2 wrong (known)"
+    assert not page.texts(".failing")
+    assert "bug 7" in page.texts("dd")
+    page.show(replace(run, incomplete=["It stopped."]))
+    assert page.texts("#outcome h2") == ["The run is incomplete"]
+    page.show(replace(run, results=[item for item in run.results if item.known or item.runtime == "good"]))
+    assert page.texts("#outcome :is(h2, li)")[:3] == ["The run failed", "No unexpected result", "no pass on bad"]
+
+
+def test_back_and_reload_keep_the_view(page):
+    page.show(example())
+    page.click(".toggle")
+    page.find("[name=search]").send_keys("same")
+    page.cell("CONV_2D int8 on bad").click()
+    page.click("#selection .cases + .cases summary")
+    page.driver.refresh()
+    assert page.texts(".type th") == ["float32", "int8"]
+    assert page.texts("details[open] > summary .badge") == ["wrong", "pass"]
+    page.driver.back()
+    page.wait(lambda: not page.texts("#selection h2"))
+    page.driver.back()
+    page.wait(lambda: page.texts("tbody:first-of-type tr:first-child td") == ["✓ 8", "2 fail of 8"])
+    assert page.find("[name=search]").get_property("value") == ""
+    assert len(page.texts(".type")) == 2
+    page.click("#open-all")
+    page.driver.refresh()
+    assert len(page.texts(".type")) == 4
+    page.click(".toggle")
+    assert page.texts("[aria-expanded=true]") == ["ADD"]
+
+
+@pytest.mark.parametrize("size", [browsers.DESKTOP, browsers.PHONE], ids=["desktop", "phone"])
+def test_a_link_opens_its_own_failures_in_sight(page, size):
+    run = example()
+    crash = Result("z/z_n=1", "bad", "crash", "z", {}, ("CONV_2D",), "int8", "z.zip", "killed")
+    page.resize(size)
+    page.show(replace(run, results=[*run.results, crash]))
+    assert not page.scrolls_sideways()
+    assert page.texts(".group h3") == ["CONV_2D on bad 2 wrong", "CONV_2D on bad 1 crash"]
+    for link in (".set:last-child a", ".group:last-child a"):
+        page.click(link)
+        assert page.texts("#selection summary") == ["crash z_n=1"]
+        assert page.is_in_sight("#selection dd")
+        page.click(".close")
+        assert page.is_in_sight(link)
+
+
+def test_a_delegate_is_not_blamed_for_a_neighbour(page, tmp_path):
+    x = values((2, 3))
+    tensors = [tensor("x", x), tensor("sum", x), tensor("y", np.isnan(x))]
+    graph = Subgraph(tensors, (0,), (2,), [Operator("ADD", (0, 0), (1,)), Operator("LESS", (1, 1), (2,))])
+    pair = make_case("pair", {"n": "1"}, graph, [([x], [np.isnan(x)])], under_test=("ADD", "LESS"))
+    write_archive(tmp_path / "a.zip", [pair, add_case(), add_case(dtype="int64")])
+    flags = ["--jobs=1", "--runtime=litert-xnnpack", f"--html={tmp_path}/r.html"]
+    assert cli.main(["run", str(tmp_path / "a.zip"), *flags]) == 0
+    page.open(tmp_path / "r.html", "#open=ADD")
+    rows = ["ADD", "2 pass of 3", "float32", "✓ 2", "int64", "not delegated", "LESS", "not delegated"]
+    assert page.texts("tbody tr > *") == rows
+    page.cell("ADD float32 on litert-xnnpack").click()
+    assert page.texts(".verdicts small") == ["without LESS"]
+    page.click("#views button + button")
+    assert page.texts(".chips > *") == ["takes", "float32", "leaves", "int64", "leaves", "float32"]
+    page.cell("ADD int64 on litert-xnnpack").click()
+    assert page.texts("#selection h3") == ["1 not delegated"]
+
+
+def test_graphs_that_fail_only_as_a_whole(page):
+    graph = Result("g/g_n=1", "r", "wrong", "g", {}, ("ADD", "MUL"), "int8", fails_alone="")
+    repeats = [replace(graph, label=f"g/g_n={n}", fails_alone="MUL") for n in (2, 3)]
+    page.show(Run([graph, *repeats, Result("g/g_n=4", "r", "compiled", "g", {}, ("SUB",))], {"r": ""}))
+    assert page.texts(".group b")[0] == "is wrong with MUL, which fails alone too"
+    assert page.cell("SUB on r").text.split() == ["1", "compiled", "of", "1"]
+    page.follow("1 graph fails though its operators pass alone")
+    page.wait(lambda: page.texts("tbody td") == ["1 of 3"] * 2)
+    page.cell("ADD on r").click()
+    assert page.texts("summary") == ["wrongits operators pass alone g_n=1"]
+    page.choose(verdict="repeats")
+    assert page.texts("summary code") == ["g_n=2", "g_n=3"]
+
+
+def test_search_puts_the_named_operator_first_and_takes_an_id(page):
+    run = example()
+    wrong = Result("add_n/add_n_n=1", "bad", "wrong", "add_n", {}, ("ADD_N",))
+    page.show(replace(run, results=[*run.results, wrong]), fragment="#search=ADD")
+    assert page.texts(".toggle") == ["ADD", "ADD_N"]
+    page.find("[name=search]").send_keys(Keys.BACKSPACE * 3, case_id(wrong.label))
+    assert page.texts(".toggle") == ["ADD_N"]
+
+
+def test_the_index_of_the_zips_reads_on_a_phone(page, tmp_path):
+    name = "unidirectional_sequence_lstm_direct"
+    (path := tmp_path / f"{name}.zip").write_bytes(bytes(12_000))
+    tally = SimpleNamespace(name=name, counts={"confirmed": 120, "unconfirmed": 3, "disputed": 0})
+    zips, summaries = [SimpleNamespace(path=path, tallies=[tally], partial="")], {name: "Each gate of an LSTM. " * 3}
+    text = "".join(render("index.html.jinja", zips=zips, summaries=summaries, tools={}, sums="SHA256SUMS"))
+    (tmp_path / "index.html").write_text(text)
+    page.resize(browsers.PHONE)
+    page.driver.get((tmp_path / "index.html").as_uri())
+    assert not page.scrolls_sideways()
+    assert page.find("td a").rect["height"] < 20  # one line
 
 
 def test_comparison(page):
@@ -164,8 +238,18 @@ def test_comparison(page):
     sections = ["newly failing 2", "lost support 3", "fixed 7", "other verdict 1", "added 1", "removed 1"]
     assert page.texts(".change h3") == sections
     assert page.texts("#totals") == ["16 cases on 2 runtimes."]
-    page.find(".change summary").click()
-    WebDriverWait(page.driver, 10, 0.05).until(lambda _: "-7.25" in page.texts(".numbers code"))
+    assert page.texts("#baseline h2") == ["5 regressions against the baseline"]
+    page.click(".change summary")
+    page.wait(lambda: "-7.25" in page.texts(".numbers code"))
+    assert page.cell("CONV_2D on bad").get_property("textContent") == "2 fail of 8 4 changed"
+    page.cell("CONV_2D on bad").click()
+    assert page.texts("#selection .change h3") == ["newly failing 2", "fixed 2"]
+    page.follow("3 lost support")
+    page.wait(lambda: page.texts("tbody tr > *") == ["ADD", "0", "3 of 8"])
+    page.cell("ADD on bad").click()
+    assert page.texts("#selection .verdicts") == ["pass→unsupported"] * 3
+    page.click(".close")
+    page.choose(change="")
     page.choose(runtime="good")
     assert page.texts(".change h3") == ["fixed 4", "added 1", "removed 1"]
     assert page.texts(".change summary")[-1] == "goodpass→removed add_gone=1"
@@ -177,31 +261,33 @@ def test_users_text_stays_text(page):
     passing = replace(failing, label="other", status="pass", parameters={text: "1"}, known=None)
     run = Run([failing, passing], {text: text}, text, text)
     page.show(run, compare_runs(replace(run, results=[passing], runtimes={text: "0"}), run))
-    assert text in page.texts("#panel p")[0]
+    assert text in page.texts("#baseline p")[0]
     page.find(".cell").click()
-    assert page.texts(".toggle") + page.texts("dd") == [text] * 6
-    assert page.texts(".pattern b") == [f"fails only when {text}={text}"]
+    assert page.texts(".toggle") + page.texts(".cases dd")[:5] == [text] * 6
+    assert page.texts("#selection .pattern b") == [f"gives an error only when {text}={text}"]
     assert page.texts(".card h2") == [f"{text} {text}"]
     assert not page.texts("u")
 
 
 def test_results_with_only_the_required_fields(page):
     page.show(Run([Result("add/add_n=1", "r", "crash"), Result("add/add_n=2", "r", "pass")], {"r": "", "idle": ""}))
-    assert page.texts("tbody tr > *") == ["add", "1 fails of 2", "\N{EN DASH}"]
+    assert page.texts("tbody tr > *") == ["(no operator)", "1 fails of 2", "\N{EN DASH}"]
+    assert page.texts("thead span") + page.texts(".set a") == ["0 operators", "add on r"]
     page.show(Run([], {}))
     assert page.texts("#totals") == ["0 cases on 0 runtimes."]
 
 
 def test_light_and_dark(page):
     page.show(example())
+    assert page.find("html").value_of_css_property("color-scheme") == "light dark"  # as the system has it
     for scheme, is_light in (("dark", False), ("light", True)):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        red = page.find("body").value_of_css_property("background-color").removeprefix("rgba(").split(",")[0]
+        page.driver.execute_script("document.documentElement.style.colorScheme = arguments[0]", scheme)
+        red = page.find("body").value_of_css_property("background-color").partition("(")[2].split(",")[0]
         assert (int(red) > 128) == is_light
 
 
-def test_a_large_run_is_a_small_file_and_is_drawn_in_parts(page):
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
     runtimes, results = dict.fromkeys("abcdef", ""), []
     for number in range(30_000):
         name, parameters = f"op{number % 150}", {"n": str(number)}
@@ -209,11 +295,17 @@ def test_a_large_run_is_a_small_file_and_is_drawn_in_parts(page):
         for runtime in runtimes:
             verdict = {"status": "error", "message": f"fault {number}"} if runtime == "f" else {"status": "pass"}
             results.append(Result(label, runtime, set_name=name, parameters=parameters, operators=(name,), **verdict))
-    assert page.show(Run(results, runtimes)).stat().st_size < 2_000_000
+    write_html(path := tmp_path_factory.mktemp("large") / "r.html", Run(results, runtimes))
+    return path
+
+
+def test_a_large_run_is_a_small_file_and_is_drawn_in_parts(page, large):
+    assert large.stat().st_size < 2_000_000
+    page.open(large)
     assert page.texts("#totals") == ["30,000 cases on 6 runtimes."]
     page.cell("op7 on f").click()
     assert len(page.texts("summary")) == 25
-    page.find("section .more").click()
+    page.find(".cases .more").click()
     assert len(page.texts("summary")) == 75
     assert len(page.texts("body *")) < 10_000
 
@@ -227,5 +319,7 @@ def test_the_command_on_the_page_reruns_the_case(page, opzip, tmp_path):
     page.find(".link").click()
     index, expected, actual, *_ = page.texts(".numbers code")
     assert (index, float(expected) - float(actual)) == ("[1, 2]", 8)
-    rerun = opzip(*shlex.split(page.texts(".command pre")[0])[1:], cwd=tmp_path, status=1)
+    [command] = page.texts(".command pre")
+    assert command.endswith(f" --filter {case_id(case.info.label)}")
+    rerun = opzip(*shlex.split(command)[1:], cwd=tmp_path, status=1)
     assert "0 pass, 1 wrong" in rerun.stdout

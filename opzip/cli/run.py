@@ -99,9 +99,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         conclude(run, files, updated, session.doubtful, verbose=verbose)
     if any(result.unreadable for result in run.results):
         raise UsageError(f"{next(item for item in run.results if item.unreadable).message} The run is incomplete.")
-    if (no_pass := run.runtimes_with_no_pass()) and not verbose:
+    if run.runtimes_with_no_pass() and not verbose:
         print("--verbose shows why.")
-    return int(bool(no_pass or run.incomplete) or any(map(run.fails, run.results)))
+    return int(run.has_failed)
 
 
 def _note_what_is_left_out(run: "Run", selection: "Selection", label_filter: str | None) -> None:

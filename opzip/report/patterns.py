@@ -1,16 +1,14 @@
-"""The parameter values that a set's failing cases share, and that its passing cases on the same runtime do not."""
+"""Sorts the cases that fail or are refused into groups, by what they share and the passing cases do not."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opzip.run.results import FAILING, SHORTFALLS, SUCCESSES, Result
+from opzip.report.facts import facts_of
+from opzip.report.rules import Rules, meeting
+from opzip.run.results import Result
 
-_MOST_CONDITIONS = 4
-_MOST_VALUES = 3
-# Short of a full explanation, a condition has to rule out this share of the passing cases that are left.
-_LEAST_SHARE = 0.25
+_MOST_GROUPS = 8  # for one verdict of one subject
 _VERBS = {
     "wrong": "is wrong",
     "unsupported": "is unsupported",
@@ -23,100 +21,54 @@ _VERBS = {
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
-    set_name: str
+    subject: str  # the one operator under test, or else the set
     runtime: str
-    statuses: tuple[str, ...]
-    text: str  # "fails only when padding=SAME and stride=2"
-    count: int  # of the cases with those statuses, all of which meet the conditions
-    passing_inside: int  # the passing cases that meet them too
-    passing_outside: int
+    status: str
+    text: str  # "is wrong only when padding=SAME and strideW=2"
+    cases: list[int]  # each is in one group for each runtime
+    passing: tuple[int, int] | None = None  # how many of the subject's cases pass with its conditions, and without
 
 
-@dataclass(frozen=True, slots=True)
-class _Condition:
-    text: str
-    values: int  # how many it allows
-    choices: int  # how many the parameter takes
-    excluded: frozenset[int]  # the passing cases that do not meet it
+def find_patterns(cases: Sequence[Sequence[Result]]) -> list[Pattern]:
+    """`cases` has each case's results, of which the first describes it. The largest group comes first."""
+    subjects = defaultdict(list)
+    for number, results in enumerate(cases):
+        if results:
+            first = results[0]
+            subjects[first.operators[0] if len(first.operators) == 1 else first.set_name].append(number)
+    patterns = [pattern for subject, numbers in subjects.items() for pattern in _patterns_of(subject, numbers, cases)]
+    return sorted(patterns, key=lambda pattern: -len(pattern.cases))
 
 
-def find_patterns(results: Iterable[Result]) -> list[Pattern]:
-    groups: dict[tuple[str, str], dict[str, list[Result]]] = {}
-    for result in results:
-        groups.setdefault((result.set_name, result.runtime), {}).setdefault(result.status, []).append(result)
-    return [pattern for key in sorted(groups) for pattern in _patterns_of(*key, groups[key])]
+def _patterns_of(subject: str, numbers: Sequence[int], cases: Sequence[Sequence[Result]]) -> Iterator[Pattern]:
+    passing: dict[str, int] = defaultdict(int)
+    others: dict[tuple[str, str, str], int] = defaultdict(int)
+    for bit, number in enumerate(numbers):
+        for result in cases[number]:
+            if not result.succeeded:
+                others[result.runtime, result.status, result.fails_alone or ""] |= 1 << bit
+            else:
+                passing[result.runtime] |= 1 << bit
+    needs_rules = any(passing[runtime] for runtime, _, _ in others)
+    rules = Rules([facts_of(cases[number][0]) for number in numbers] if needs_rules else [])
+    for (runtime, status, culprit), bad in sorted(others.items()):
+        is_alone = sum(key[:2] == (runtime, status) for key in others) == 1
+        groups = [(f"with {culprit}, which fails alone too", bad, None)] if culprit else None
+        for text, members, evidence in groups or _groups(rules, bad, passing[runtime], is_alone):
+            listed = [number for bit, number in enumerate(numbers) if members >> bit & 1]
+            yield Pattern(subject, runtime, status, f"{_VERBS[status]} {text}", listed, evidence)
 
 
-def _patterns_of(set_name: str, runtime: str, by_status: dict[str, list[Result]]) -> Iterator[Pattern]:
-    passing = [result.parameters for status in SUCCESSES for result in by_status.get(status, [])]
-    present = [status for status in SHORTFALLS if status in by_status]
-    failing = tuple(status for status in present if status in FAILING)
-
-    def pattern(verb: str, statuses: tuple[str, ...]) -> Iterator[Pattern]:
-        cases = [result.parameters for status in statuses for result in by_status[status]]
-        if conditions := _explain(cases, passing):
-            outside = len(_excluded(conditions))
-            text = f"{verb} only when {' and '.join(sorted(condition.text for condition in conditions))}"
-            yield Pattern(set_name, runtime, statuses, text, len(cases), len(passing) - outside, outside)
-
-    together = list(pattern("fails", failing))
-    yield from together
-    # A crash and a wrong value often have two causes, which have nothing in common.
-    apart = len(failing) > 1 and (not together or together[0].passing_inside)
-    for status in present:
-        if apart or status not in FAILING:
-            yield from pattern(_VERBS[status], (status,))
-
-
-def _explain(cases: Sequence[dict[str, str]], passing: Sequence[dict[str, str]]) -> list[_Condition]:
-    """A few conditions that every one of `cases` meets, and as few of `passing` as can be."""
-    if not cases or not passing:
-        return []
-    candidates = [condition for key in sorted(cases[0]) if (condition := _condition(key, cases, passing))]
-    chosen = _choose(candidates, len(passing), 0)
-    # One case shares all its values with itself, so a long list of them says no more than its label.
-    if len(_excluded(chosen)) == len(passing) and len(chosen) <= (_MOST_CONDITIONS if len(cases) > 1 else 2):
-        return chosen
-    return _choose(candidates, len(passing), _LEAST_SHARE)[:_MOST_CONDITIONS] if len(cases) > 2 else []
-
-
-def _choose(candidates: Sequence[_Condition], passing: int, least_share: float) -> list[_Condition]:
-    """Greedy, and plain explanations first: one value before several, and a parameter with few choices."""
-    chosen: list[_Condition] = []
-    left = set(range(passing))
-    for pool in ([condition for condition in candidates if condition.values == 1], candidates):
-        while pool:
-            best = max(pool, key=lambda condition: (len(condition.excluded & left), -condition.choices))
-            if len(best.excluded & left) < max(1, least_share * len(left)):
-                break
-            chosen.append(best)
-            left -= best.excluded
-    for condition in chosen[::-1]:
-        others = [other for other in chosen if other is not condition]
-        if condition.excluded <= _excluded(others):
-            chosen = others
-    return chosen
-
-
-def _excluded(conditions: Iterable[_Condition]) -> frozenset[int]:
-    return frozenset().union(*(condition.excluded for condition in conditions))
-
-
-def _condition(key: str, cases: Sequence[dict[str, str]], passing: Sequence[dict[str, str]]) -> _Condition | None:
-    counts = Counter(case.get(key) for case in cases)
-    if None in counts or (len(counts) > 1 and min(counts.values()) < 2):
-        return None  # values seen once each are a list of the cases, not something that they share
-    excluded = frozenset(number for number, case in enumerate(passing) if case.get(key) not in counts)
-    others = {passing[number].get(key) for number in excluded}
-    if len(counts) > 2 and len(others) == 1 and None not in others:
-        text = f"{key}\N{NOT EQUAL TO}{_unquoted(*others)}"
-    elif len(counts) <= _MOST_VALUES:
-        values = sorted(map(_unquoted, counts))
-        text = f"{key}={values[0]}" if len(values) == 1 else f"{key} is one of {{{', '.join(values)}}}"
-    else:
-        return None
-    return _Condition(text, len(counts), len(counts) + len(others), excluded)
-
-
-def _unquoted(value: object) -> str:
-    return re.sub(r"^'([A-Za-z_]\w*)'$", r"\1", str(value))
+def _groups(rules: Rules, bad: int, good: int, is_alone: bool) -> Iterator[tuple[str, int, tuple[int, int] | None]]:
+    """Takes out one group after another, so that an unrelated failure cannot hide what the others share."""
+    left = bad
+    for _ in range(_MOST_GROUPS):
+        if not left or not (conditions := rules.explain(left, good)):
+            break
+        members, inside = meeting(conditions, left), meeting(conditions, good).bit_count()
+        when = "only when" if is_alone and members == bad else "when"
+        text = " and ".join(sorted(condition.text for condition in conditions))
+        yield f"{when} {text}", members, (inside, good.bit_count() - inside)
+        left -= members
+    if left:
+        yield ("with no shared cause found" if good else "and no case passes"), left, None

@@ -93,6 +93,10 @@ class Run:
         """Whether this result makes the run fail."""
         return result.known is None and (result.status in FAILING or (self.strict and not result.succeeded))
 
+    @property
+    def has_failed(self) -> bool:
+        return any(map(self.fails, self.results)) or bool(self.incomplete or self.runtimes_with_no_pass())
+
     def runtimes_with_no_pass(self) -> list[str]:
         """Each fails the run, as nothing shows that it works. One that an incomplete run never reached is not named."""
         passing = {result.runtime for result in self.results if result.succeeded}

@@ -17,11 +17,14 @@ const spelled = (status) => status.replace("_", " ");
 const badge = (status) => el("span", { class: `badge ${status}` }, spelled(status));
 const breakable = (text, where) => text.split(where).flatMap((part) => [part, el("wbr", {})]);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
+const muted = (...text) => el("p", { class: "muted" }, ...text);
+const heading = (tag, title, note) => el(tag, {}, title, " ", el("small", {}, note));
 
-// Draws the first items, and more on request.
-function paged(items, size, draw) {
+// Draws the first items, and any up to the last that is `needed`, and more on request.
+function paged(items, size, draw, needed = () => false) {
+  size = Math.max(size, items.findLastIndex(needed) + 1);
   const list = el("div", {});
-  const more = el("button", { class: "more", onclick: () => extend()[0].querySelector("summary, button")?.focus() });
+  const more = el("button", { class: "more", onclick: () => extend()[0].querySelector("summary, a")?.focus() });
   function extend() {
     const drawn = items.slice(list.children.length, list.children.length + size).map(draw);
     list.append(...drawn);
