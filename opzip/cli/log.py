@@ -4,6 +4,7 @@ failures, or has no verdict in the logs."""
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,10 @@ from opzip.errors import UsageError
 
 if TYPE_CHECKING:
     from opzip.export.log import Reading
+    from opzip.run.results import Run
 
 USAGE = "opzip log EXPORT_DIR... LOG... [--name NAME] [--json FILE] [flags]"
+_SHOWN_IN_FULL = 10  # causes
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -33,10 +36,11 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(f"There is no file or folder {absent[0]}.")
     if not folders or not logs:
         raise UsageError(f"Name the export's folder and the board's log: {USAGE}")
-    name = values["name"].value
+    name = str(values["name"].value)
     if not re.fullmatch(r"[\w.+-]+", name):
         raise UsageError(f"--name takes letters, digits and . + - _, such as cortex-m4, not {name!r}.")
 
+    from opzip.cli.run_ending import conclude
     from opzip.export.log import Reading
     from opzip.export.roster import read_rosters, roster_files
     from opzip.run.known_failures import KnownFailures
@@ -60,15 +64,25 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     strict = values.strict or bool(known)
     run = Run([], {name: ""}, standard.tolerance, None, strict, {name: again}, rounding=standard.rounding)
     run.left_out.append("Only the cases that were exported for a board were run.")
-    results = list(reading.results())
-    shown = [result for result in results if values.verbose or not result.unlogged]  # the summary counts the others
+    for result in reading.results():
+        entry = known and known.match(result)
+        run.results.append(replace(result, known=entry.reason) if entry else result)
     try:
-        if hidden := run_command.collect(run, shown, len(shown), known, values.verbose):
-            print(f"... and {hidden} more failures. See them all with --verbose, --html or --json.")
+        _show(run, verbose=values.verbose)
     finally:
-        run.results.extend(result for result in results if result.unlogged and not values.verbose)
-        run_command.conclude(run, files, updated)
+        conclude(run, files, updated, (), verbose=values.verbose)
     return int(bool(run.runtimes_with_no_pass()) or any(map(run.fails, run.results)))
+
+
+def _show(run: "Run", *, verbose: bool) -> None:
+    from opzip.report.causes import cause_of
+    from opzip.report.terminal import describe
+
+    firsts = {cause_of(item): item for item in reversed(run.results) if item.judged and run.fails(item)}
+    for result in (
+        [item for item in run.results if not item.succeeded] if verbose else [*firsts.values()][:_SHOWN_IN_FULL]
+    ):
+        print(describe(run, result))
 
 
 def _read_logs(reading: "Reading", logs: list[Path]) -> None:

@@ -1,4 +1,4 @@
-"""What `opzip run` writes and prints at its end, however it ended."""
+"""What `opzip run` and `opzip log` write and print at the end, however it came."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,11 @@ from opzip.run.known_failures import KnownFailures
 from opzip.run.outputs import write_each
 from opzip.run.results import Result, Run
 
-_NO_VERDICT = {"unreadable": "could not be read", "unstarted": "found a runtime that did not start again"}
+_NO_VERDICT = {
+    "unreadable": "could not be read",
+    "unstarted": "found a runtime that did not start again",
+    "unlogged": "have no verdict",
+}
 
 
 def conclude(
@@ -35,7 +39,7 @@ def conclude(
             write_each([*writers(run, files), update_known_failures])
     finally:
         print(*map(printable, [*causes(run, most=None if verbose else MOST_LISTED), *lines]), summary(run), sep="\n")
-    if run.incomplete and "json" in files and not any(result.unreadable for result in run.results):
+    if run.incomplete and run.fingerprint and not any(result.unreadable for result in run.results):
         print("To go on from here, run the same command with --resume.")
     if doubtful:
         print("If the runtime is working, --stop_after 0 lets it go on.")

@@ -156,14 +156,16 @@ def _layer(operator: Operator, graph: Subgraph, operands: dict[int, Operand]) ->
     data = [item for i, item in enumerate(op.inputs) if item and record.role(i) in (DATA, STORED)]
     data += [item for i, item in enumerate(op.inputs) if item and record.role(i) is WEIGHTS]
     dtype, *others = {tensor.dtype for tensor in data + op.outputs}
-    offsets = dict(zip(("input_offset", "input2_offset"), (-zero_point(tensor) for tensor in data), strict=False))
+    offsets: Fields = dict(
+        zip(("input_offset", "input2_offset"), (-zero_point(tensor) for tensor in data), strict=False)
+    )
     try:
         fields = offsets | _of_result(record, op) | (record.prepare(op) if record.prepare else {})
     except (NoAnswer, AttributeError, *INVALID_OPERANDS):  # such as a scale that is missing
         raise NotImplementedError(f"a form of {operator.name} that TFLite Micro does not prepare") from None
     inputs = [*operator.inputs, *[ABSENT] * (LEAST_INPUTS - len(operator.inputs))]
-    sides = (tuple(operands.get(index, Operand()) for index in side) for side in (inputs, operator.outputs))
-    return Layer(operator.name, None if others else dtype, *sides, Params(**fields), dict(vars(op.options)))
+    given, results = (tuple(operands.get(index, Operand()) for index in side) for side in (inputs, operator.outputs))
+    return Layer(operator.name, None if others else dtype, given, results, Params(**fields), dict(vars(op.options)))
 
 
 def _of_result(record: Record, op: Call) -> Fields:
