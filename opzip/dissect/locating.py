@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 
 from opzip.archive.targets import targets_of
 from opzip.dissect.bundles import Trial, batches, blanks_for, joined, shares, unjudged
-from opzip.dissect.cases import is_dead, is_wide
 from opzip.dissect.estimate import bounded, bounded_or_not, estimated, unbounded
 from opzip.dissect.subject import Part
 from opzip.dissect.trace import Trace
@@ -80,14 +79,7 @@ class Locator:
         self._stage(windows(trace))
         self._bounding, self._is_long = functools.partial(bounded, self._mode), True
         self.whole = whole = self._run_whole()
-        if (
-            not whole
-            or whole.result.status != "pass"
-            or whole.why_unbounded
-            or is_wide(whole.case)
-            or is_dead(whole.case)
-        ):
-            self._stage(stretches(trace, {part.nodes[-1] for part in self._bad}))
+        self._stage(stretches(trace, {part.nodes[-1] for part in self._bad}))
         if whole and fails(whole.result) and not self.faults:
             bounding = functools.partial(bounded_or_not, self._mode) if whole.why_unbounded else self._bounding
             self._note_fault(Failure(whole.case, whole.result), bounding, is_minimal=False)
