@@ -32,8 +32,10 @@ from opzip.graphs.builder import Builder, Candidate
 from opzip.graphs.builder import Graph as DrawnGraph
 from opzip.graphs.composing import compose_graph, draw_chain
 from opzip.graphs.drawing import draw_graph, has_kernel
+from opzip.ops.accuracy import Exact
 from opzip.ops.call import Raw
 from opzip.ops.draws.site import Value
+from opzip.ops.record import BIAS, RECORDS, WEIGHTS, Record
 from opzip.tensors import DTYPES, PACKED, Array, integer_limits, type_name
 from opzip.tolerance.compare import EXACT, Tolerance
 
@@ -49,16 +51,20 @@ TF_TYPE_INFO = {dtype: (numpy_type, dtype.name.upper()) for dtype, numpy_type in
 ExtraTocoOptions = ExtraConvertOptions
 
 __all__ = [
+    "BIAS",
     "EXACT",
     "MAP_TF_TO_NUMPY_TYPE",
     "OMITTED",
+    "RECORDS",
     "TF_TYPE_INFO",
+    "WEIGHTS",
     "Array",
     "Body",
     "Builder",
     "Candidate",
     "DirectModel",
     "DrawnGraph",
+    "Exact",
     "ExtraConvertOptions",
     "ExtraTocoOptions",
     "Fit",
@@ -69,6 +75,7 @@ __all__ = [
     "Options",
     "Parameters",
     "Raw",
+    "Record",
     "Tolerance",
     "Value",
     "builtin_options",

@@ -10,7 +10,6 @@ import numpy as np
 import zip_test_utils as z
 from op_tests._support import specimens
 from op_tests._support.specimens import Data, Use, record, use
-from opzip.ops.record import BIAS, WEIGHTS
 
 _VALID: dict[str, Any] = {"padding": "VALID", "strideH": 1, "strideW": 1}
 # The deeper passes int32 with int16 terms, but not with products of uint8 and int8.
@@ -56,11 +55,11 @@ _TOPS = {"float32": 200, "int8": 127, "uint8": 255, "int16": 32_767, "int32": 2*
 def _terms(p: z.Parameters, position: int, data: Data, dtype: str) -> z.Array:
     """Of one sign, or of the other towards the end, so that the sum `returns` within the limit that it passed."""
     role = record(p["operator"]).role(position)
-    if role is BIAS:
+    if role is z.BIAS:
         return z.random_values("int32", data.shape, 1000, 2000)
-    top = 3 if role is WEIGHTS and dtype == "float32" else p.get("top", _TOPS[dtype])
+    top = 3 if role is z.WEIGHTS and dtype == "float32" else p.get("top", _TOPS[dtype])
     terms = z.random_values("int64", data.shape, top - 2, top)
-    if role is WEIGHTS:  # the second filter's sums are negative, and smaller
+    if role is z.WEIGHTS:  # the second filter's sums are negative, and smaller
         filters = 0 if data.shape[0] == 2 else max(axis for axis, side in enumerate(data.shape) if side == 2)
         terms.swapaxes(0, filters)[1] //= -2
     elif p.get("returns"):

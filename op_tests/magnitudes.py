@@ -10,8 +10,6 @@ import numpy as np
 import zip_test_utils as z
 from op_tests._support import specimens
 from op_tests._support.specimens import ALIKE, BINARY, IMAGES, MOVERS, RECURRENT, SPECIMENS, UNARY, Data, record
-from opzip.ops.accuracy import Exact
-from opzip.ops.record import BIAS, WEIGHTS
 
 _NORMAL = {"float32": range(-126, 128), "complex64": range(-126, 128), "float16": range(-14, 16)}
 _BAND = {"float32": 16, "complex64": 16, "float16": 6}
@@ -37,7 +35,7 @@ def _is_elementwise(name: str) -> bool:
 def _bands(name: str, dtype: str) -> list[tuple[int, int]]:
     """The first exponent of each case, and the one after its last."""
     normal, step = _NORMAL[dtype], _BAND[dtype]
-    if name in MOVERS or (_is_elementwise(name) and isinstance(record(name).accuracy, Exact)):
+    if name in MOVERS or (_is_elementwise(name) and isinstance(record(name).accuracy, z.Exact)):
         return [(normal.start, normal.stop)]
     if _is_elementwise(name):
         span = _EXPONENTS.get(name, normal[: len(normal) - _HEADROOM.get(name, 0)])
@@ -58,10 +56,10 @@ def _values(p: z.Parameters, position: int, data: Data, dtype: str) -> z.Array:
     if data.dtype:
         return specimens.ordinary(position, data, dtype)
     role, is_factor = record(name).role(position), position == 1 and name in (*_PRODUCTS, "POW")
-    if role is WEIGHTS or is_factor:
+    if role is z.WEIGHTS or is_factor:
         factors = np.random.uniform(0.5, 1, data.shape) * np.random.choice([-1, 1], data.shape)
         return np.ldexp(factors, _PRODUCTS.get(name, -1) * low) if p.get("cancels") else factors
-    if role is BIAS and p.get("cancels"):
+    if role is z.BIAS and p.get("cancels"):
         return specimens.ordinary(position, data, dtype)
     x = _spread(data.shape, low, high, data.positive)
     if data.few:  # to be compared: equal, or neighbours

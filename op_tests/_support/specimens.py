@@ -9,8 +9,6 @@ import numpy as np
 
 import zip_test_utils as z
 from op_tests._support.plain_operands import scalar_body
-from opzip.ops.accuracy import Exact
-from opzip.ops.record import BIAS, RECORDS, WEIGHTS, Record
 
 Shape = list[int]
 
@@ -41,8 +39,8 @@ def use(*operands: Any, results: Sequence[str | None] = (None,), **options: Any)
     return Use(operands, results, options)
 
 
-def record(name: str) -> Record:
-    return RECORDS[name, False]
+def record(name: str) -> z.Record:
+    return z.RECORDS[name, False]
 
 
 def _each(names: str, specimen: Callable[[Shape], Use]) -> dict[str, Callable[[Shape], Use]]:
@@ -300,18 +298,20 @@ def build(
 
     def operand(position: int, given: Any) -> z.Operand | None:
         role, label = known.role(position), f"x{position}"
-        is_const = position in const if const is not None else role in (WEIGHTS, BIAS) or not isinstance(given, Data)
+        is_const = (
+            position in const if const is not None else role in (z.WEIGHTS, z.BIAS) or not isinstance(given, Data)
+        )
         if isinstance(given, State):
             return z.state_operand(label, dtype, given.shape)
         if not isinstance(given, Data):
             kind = getattr(given, "dtype", "int32")
             return None if given is None else z.given_operand(label, kind, given, const=is_const)
         kind, quantization = given.dtype or dtype, {} if given.dtype else own
-        if is_quantized and role is WEIGHTS:
+        if is_quantized and role is z.WEIGHTS:
             kind, quantization = given.dtype or dtype, {"scale": 2.0**-7, "zero_point": 128 * (dtype == "uint8")}
-        if is_quantized and role is BIAS:
+        if is_quantized and role is z.BIAS:
             kind, quantization = given.dtype or "int32", {"scale": scale * 2.0**-7}
-        damping = 1 / 8 if has_state and role is WEIGHTS else 1  # so that the state does not grow
+        damping = 1 / 8 if has_state and role is z.WEIGHTS else 1  # so that the state does not grow
         return z.drawn_operand(
             label, kind, lambda: fill(position, given, kind) * damping, const=is_const, **quantization
         )
@@ -320,7 +320,7 @@ def build(
         quantization: dict[str, Any] = {"scale": z.Fit(share)} if (kind == "int8" if kind else is_quantized) else {}
         if quantization and dtype in known.fixed_output:
             quantization = dict(zip(own, known.fixed_output[dtype], strict=True))
-        elif quantization and (known.same_quantization or isinstance(known.accuracy, Exact)):
+        elif quantization and (known.same_quantization or isinstance(known.accuracy, z.Exact)):
             quantization = own
         elif quantization and is_scalar:  # a fit to one value would put it at an end of the type
             quantization = {"scale": 0.11, "zero_point": 3}
