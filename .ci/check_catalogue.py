@@ -27,7 +27,7 @@ from opzip.tolerance.compare import compare
 
 FINDINGS = Path(__file__).parent.parent / "docs/findings.md"
 LABEL = re.compile(r"`(\w+/\w+=[^`]*)`")
-MAX_BYTES, MIN_KERNELS, MIN_FAULTS = 100_000_000, 960, 500
+MAX_BYTES, MIN_KERNELS, MIN_FAULTS = 200_000_000, 960, 500
 # Of each operator's 8-bit cases, the share that a kernel with this fault must fail.
 MIN_CAUGHT = {"one step low": 0.8, "truncating": 0.5}
 

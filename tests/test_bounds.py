@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opzip.archive.index import Invocation, TensorInfo
+from opzip.archive.index import CaseInfo, Invocation, TensorInfo
 from opzip.archive.limits import pack_limits, with_limits
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
 from opzip.model.options import Options
@@ -86,13 +86,14 @@ def test_limits_read_back(dtype, size, drifts):
     low, expected, high = (as_array(np.arange(size) % 3 + shift, dtype) for shift in (-1, 0, 2))
     written = Invocation([], [expected, expected], [None, Limits(low, high, (-0.25, 0.5) if drifts else None)])
     outputs = [TensorInfo(name, dtype, (size,), has_limits=name == "b") for name in "ab"]
+    info = CaseInfo("", "", "", {}, outputs=tuple(outputs))
     member = b"".join(pack_limits([written] * 2))
-    for read in with_limits([Invocation([], written.outputs)] * 2, outputs, member):
+    for read in with_limits([Invocation([], written.outputs)] * 2, info, member):
         assert read.limits[0] is None
         assert list(map(to_raw, (read.limits[1].low, read.limits[1].high))) == [to_raw(low), to_raw(high)]
         assert read.limits[1].drift == written.limits[1].drift
     with pytest.raises(ValueError, match="cut short"):
-        with_limits([written] * 2, outputs, member[:-1])
+        with_limits([written] * 2, info, member[:-1])
 
 
 def test_a_table_whose_next_entry_saturates_is_allowed_its_bend():

@@ -52,7 +52,7 @@ def _ends(invocation: Invocation, position: int, tolerance: Tolerance) -> list[A
 
 def _what_passes(tensor: Tensor, values: Array, low: Array, high: Array) -> str | None:
     def passes(wrong: Array | int) -> bool:
-        return bool((wrong != values).any() and (abs(low + high - 2 * wrong) <= abs(high - low)).all())
+        return bool((values != wrong).any() and (abs(low + high - 2 * wrong) <= abs(high - low)).all())
 
     zero = tensor.quantization.zero_point[0] if tensor.quantization else 0
     if passes(0) or passes(zero):
