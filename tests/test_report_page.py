@@ -184,7 +184,7 @@ def test_a_delegate_is_not_blamed_for_a_neighbour(page, tmp_path):
     flags = ["--jobs=1", "--runtime=litert-xnnpack", f"--html={tmp_path}/r.html"]
     assert cli.main(["run", str(tmp_path / "a.zip"), *flags]) == 0
     page.open(tmp_path / "r.html", "#open=ADD")
-    rows = ["ADD", "2 pass of 3", "float32", "✓ 2", "int64", "not delegated", "LESS", "not delegated"]
+    rows = ["ADD", "2 taken of 3", "float32", "2 taken of 2", "int64", "not delegated", "LESS", "not delegated"]
     assert page.texts("tbody tr > *") == rows
     page.cell("ADD float32 on litert-xnnpack").click()
     assert page.texts(".verdicts small") == ["without LESS"]

@@ -3,14 +3,16 @@
 // A cell's tone, and its words, which say the same without colour.
 function headline({ counts, total, wanted, fails, failing, nowPasses }, present, picks) {
   const rest = `of ${count(total)}`;
-  const passes = (counts.pass ?? 0) + (counts.delegated ?? 0);
-  const tones = { failing: fails, known: nowPasses || failing, passing: passes === wanted, compiled: counts.compiled, partial: passes };
+  const passes = counts.pass ?? 0;
+  const tones = { failing: fails, known: nowPasses || failing, passing: passes === wanted, compiled: counts.compiled, partial: passes || counts.delegated };
   const tone = Object.keys(tones).find((name) => tones[name]) ?? "absent";
   if (picks) return [tone, count(wanted), rest];
   if (fails) return [tone, `${count(fails)} ${fails === 1 ? "fails" : "fail"}`, rest];
   if (failing) return [tone, `${count(failing)} known`, rest];
   if (nowPasses) return [tone, `${count(nowPasses)} now ${nowPasses === 1 ? "passes" : "pass"}`, rest];
   if (passes === total) return [tone, `✓ ${count(total)}`, ""];
+  // Not every runtime computes a model that it takes only in part, so these are no passes.
+  if (counts.delegated) return [tone, `${count(passes + (counts.compiled ?? 0) + counts.delegated)} taken`, rest];
   if (counts.compiled) return [tone, `${count(counts.compiled)} compiled`, rest];
   return passes ? [tone, `${count(passes)} pass`, rest] : [tone, spelled(present[0]), present.length > 1 ? "and others" : ""];
 }
