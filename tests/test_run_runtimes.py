@@ -215,6 +215,7 @@ def test_a_pass_on_the_fallback_is_not_the_delegates(tmp_path, library):
     assert list(right.values()) == ["pass", "not_delegated", "not_delegated", "pass"]
     off = statuses(tmp_path, cases, f"--delegate={library}", "--delegate_option=offset=1")
     assert list(off.values()) == ["wrong", "not_delegated", "wrong", "wrong"]
+    assert statuses(tmp_path, cases, f"--delegate=npu={library}", "--option=npu:offset=1") == off
 
 
 @pytest.mark.parametrize(("step", "status"), [("refuse", "unsupported"), ("load", "error"), ("invoke", "error")])
