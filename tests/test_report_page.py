@@ -194,6 +194,17 @@ def test_a_delegate_is_not_blamed_for_a_neighbour(page, tmp_path):
     assert page.texts("#selection h3") == ["1 not delegated"]
 
 
+def test_a_profile_adds_the_support_claim(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_archive(tmp_path / "a.zip", [add_case()])
+    (tmp_path / "p.toml").write_text('operators = ["ADD"]')
+    assert cli.main(["run", "a.zip", "--jobs=1", "--json=r.json"]) == 0
+    assert cli.main(["report", "r.json", "--profile=p.toml", "--html=r.html"]) == 0
+    page.open(tmp_path / "r.html")
+    page.click("#views button:last-child")
+    assert page.texts(".claim td")[0] == "ADD"
+
+
 def test_graphs_that_fail_only_as_a_whole(page):
     graph = Result("g/g_n=1", "r", "wrong", "g", {}, ("ADD", "MUL"), "int8", fails_alone="")
     repeats = [replace(graph, label=f"g/g_n={n}", fails_alone="MUL") for n in (2, 3)]

@@ -24,7 +24,7 @@ def writers(
     def html() -> None:
         from opzip.report.html import write_html  # slow to import
 
-        write_html(files["html"], run, comparison)
+        write_html(files["html"], run, comparison, claim)
 
     def markdown() -> None:
         from opzip.report.claim_markdown import write_claim

@@ -4,6 +4,7 @@ import base64
 import gzip
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 import orjson
@@ -15,10 +16,13 @@ from opzip.report.page_data import page_data
 from opzip.report.terminal import notices
 from opzip.run.results import FAILING, STATUSES, SUCCESSES, Run
 
+if TYPE_CHECKING:
+    from opzip.report.claim import Claim
+
 _LARGEST_PLAIN_DATA = 1 << 20
 
 
-def write_html(path: Path, run: Run, comparison: Comparison | None = None) -> None:
+def write_html(path: Path, run: Run, comparison: Comparison | None = None, claim: "Claim | None" = None) -> None:
     data = orjson.dumps(page_data(run, comparison))
     packed = len(data) > _LARGEST_PLAIN_DATA
     # With no "<" in it, nothing in the data can end its element.
@@ -34,6 +38,7 @@ def write_html(path: Path, run: Run, comparison: Comparison | None = None) -> No
     page = templates.get_template("report.html.jinja").render(
         run=run,
         comparison=comparison,
+        claim=claim,
         notices=notices(run),
         counts=Counter((result.runtime, result.status) for result in run.results),
         fails=Counter((result.runtime, result.status) for result in run.results if run.fails(result)),
