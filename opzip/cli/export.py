@@ -26,28 +26,40 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_standard(values)
     text = "Leave out a case whose model and tensors take more than this, such as 16K."
     flags.DEFINE_string("max_case_bytes", None, text, flag_values=values)
-    text = "Keep all models and tensors together within this, such as 1M, by taking each set's smallest cases in turn."
+    text = "The flash that the cases may take, such as 256K. It goes to those that are strongest for their size."
     flags.DEFINE_string("max_bytes", None, text, flag_values=values)
+    text = "Fill up to this many folders, from image_1, each within --max_bytes and with cases of its own."
+    flags.DEFINE_integer("images", None, text, 1, flag_values=values)
 
 
 def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.export.folder import filling
-    from opzip.export.selection import Exported
+    from opzip.export.selection import Exported, Room
 
     if not arguments or not values.format or not values.output:
         raise UsageError(f"Name the zips, --format and --output. Usage: {USAGE}")
     writer = importlib.import_module(f"opzip.export.{values.format}")
     limits = _size(values, "max_case_bytes"), _size(values, "max_bytes")
-    selection = selecting.selected(values, arguments)
+    if values.images and values.max_bytes is None:
+        raise UsageError("--images needs --max_bytes, the size of each.")
+    selection = selecting.selected(values, arguments, leave_budget=True)  # for the cases that the format can hold
+    if selection.criteria.wanted:
+        selection.require_cases()
     common.say_what_is_missing(selection)
     takes_binary = values.format == "npy" or limits != (None, None)
-    exported = Exported(selection, common.standard(values), writer.obstacle, *limits, takes_binary)
+    room = Room(*limits, values.images or 1, values.budget)
+    exported = Exported(selection, common.standard(values), writer, room, takes_binary)
     with filling(Path(values.output)) as draft:
-        writer.write(exported, draft)
+        for number, cases in enumerate(exported.images(), 1):
+            folder = draft / f"image_{number}" if values.images else draft
+            folder.mkdir(exist_ok=True)
+            writer.write(cases, folder)
         skips = [f"skipped {count}: {reason}" for reason, count in exported.skipped.most_common() if count]
         if not exported.count:
             raise UsageError(f"No case to export: {'; '.join(skips) or 'none matches --filter'}.")
     print(f"exported {exported.count} to {values.output}: {exported.size:,} bytes of models and tensors")
+    for number, (count, size) in enumerate(exported.filled if values.max_bytes else (), 1):
+        print(f"{f'image_{number}: ' * bool(values.images)}{count} cases in at most {size:,} bytes")
     if values.rounding:
         print(f"held to the exact integers of {values.rounding}: {exported.exact_count}")
     for line in skips:

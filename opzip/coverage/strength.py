@@ -33,7 +33,7 @@ _TRAIT_WORTH = {
     traits.OPTION: 1,
     traits.PAIR: 1,
 }
-_FAULT_WORTH, _SLIP_WORTH, _RANK_WORTH = 48, 2, 2  # a slip counts on each path of its kernel
+_FAULT_WORTH, _SLIP_WORTH, _RANK_WORTH = 96, 2, 2  # a slip counts on each path of its kernel
 _MOST_MISSES = 48  # after which a fault is taken to be one that no case catches
 _MOST_PLAYED = 1 << 14  # elements in a model
 
@@ -83,9 +83,9 @@ class Ranking:
             return None
         scale = eligible / self._costs
         while True:
-            if not (scores := self._gains * scale).any():
+            if not self._gains[self._is_left].any():
                 self._start_round()
-                scores = self._gains * scale
+            scores = self._gains * scale
             best = np.flatnonzero(eligible & (scores == scores.max()))
             position = int(best[self._elements[best].argmin()])
             if self._keeps_its_promise(position):
@@ -110,9 +110,17 @@ class Ranking:
     def _slips_at(self, site: Site) -> list[int]:
         return [self._numbers[_Chance(fault, is_slip=True)] for fault in site.faults() if _does_harm(fault)]
 
-    def _bench_of(self, position: int) -> Bench:
+    def _bench_of(self, position: int) -> tuple[Bench, bool]:
+        """And whether LiteRT passes the case, as far as is known."""
         archive = self._archive(self._cases[position].archive)
-        return Bench(archive.load(archive.case(self._cases[position].position)))
+        info = archive.case(self._cases[position].position)
+        verdicts = {info.kernels.get(family, "agrees") for family in ("reference", "optimized")}
+        return Bench(archive.load(info)), "agrees" in verdicts
+
+    def _play(self, position: int, chance: _Chance) -> bool | None:
+        """A case that LiteRT fails anyway shows no ignored option there, nor on the runtimes built on it."""
+        bench, passes = self._bench(position)
+        return bench.play(chance.fault) if chance.is_slip else passes and bench.play_edit(chance.fault)
 
     def _start_round(self) -> None:
         """Once nothing new is left, everything is worth covering again."""
@@ -132,8 +140,7 @@ class Ranking:
         for number in sorted(promised, key=lambda number: (-self._misses[number], number)):
             chance = self._features[number]
             assert isinstance(chance, _Chance)
-            play = Bench.play if chance.is_slip else Bench.play_edit
-            if (position, number) in self._catches or play(self._bench(position), chance.fault):
+            if (position, number) in self._catches or self._play(position, chance):
                 self._catches.add((position, number))
                 continue
             self._held[position].remove(number)

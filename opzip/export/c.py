@@ -8,10 +8,10 @@ from typing import Any
 
 from opzip.export.roster import Roster
 from opzip.export.selection import Chosen
-from opzip.export.sources import Constants, case_data, obstacle, render
+from opzip.export.sources import Constants, case_data, flash_bytes, obstacle, render
 from opzip.tensors import to_raw
 
-__all__ = ["Memory", "obstacle", "write", "write_common"]
+__all__ = ["Memory", "flash_bytes", "obstacle", "write", "write_common"]
 
 
 @dataclass(slots=True)

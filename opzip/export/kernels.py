@@ -19,6 +19,7 @@ from opzip.ops.prepared import Params
 from opzip.tensors import DTYPES, to_raw
 
 _POINTER_BYTES, _OPERAND_BYTES = 8, 64  # on a 64-bit target
+_FLASH_BYTES = {"view": 24 + 4, "operand": 40, "layer": 28 + 4 * len(fields(Params)), "option": 16}  # on a 32-bit one
 
 
 def obstacle(case: Case) -> str | None:
@@ -27,6 +28,16 @@ def obstacle(case: Case) -> str | None:
     except NotImplementedError as error:
         return str(error)
     return sources.obstacle(case)
+
+
+def flash_bytes(chosen: Chosen) -> int:
+    view, constants = _view(chosen.case), Constants()
+    data = _view_data(view, constants, {})
+    options = [option for items in data["options"].values() for option in items]
+    tables = {"view": 1, "operand": len(view.operands), "layer": len(view.layers), "option": len(options)}
+    names = {name for layer in view.layers for name in (layer.name, *layer.options)}
+    size = sum(_FLASH_BYTES[kind] * count for kind, count in tables.items()) + sum(len(name) + 4 for name in names)
+    return size + sources.flash_bytes(_without_model(chosen, view), constants)
 
 
 def write(cases: Iterable[Chosen], folder: Path) -> None:

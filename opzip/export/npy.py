@@ -22,6 +22,11 @@ def obstacle(case: Case) -> str | None:
     return None
 
 
+def flash_bytes(chosen: Chosen) -> int:
+    """These files are never compiled, so only their data counts."""
+    return chosen.size
+
+
 def write(cases: Iterable[Chosen], folder: Path) -> None:
     for chosen in cases:
         _write_case(chosen.case, chosen.targets, folder / chosen.group / chosen.name)

@@ -18,7 +18,7 @@ from opzip.runtimes import RuntimeSpec
 from opzip.tensors import to_raw
 
 FILE, FORMAT_VERSION = "opzip_cases.json", 1
-_DESCRIPTION = ("label", "set_name", "parameters", "operators", "dtype", "archive", "exact_integers")
+_DESCRIPTION = ("label", "set_name", "parameters", "operators", "dtype", "archive", "exact_integers", "digest")
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,15 @@
 
 import collections
 import hashlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from opzip.archive.index import Case, CaseInfo
 from opzip.archive.read import open_archive
-from opzip.archive.selection import DISPUTED, Selection
+from opzip.archive.selection import BEYOND_BUDGET, DISPUTED, Selected, Selection
 from opzip.archive.targets import Standard, Target, holds_to_exact_integers, targets_of
 from opzip.export.bounds import PackedLimits, packed_limits
 from opzip.export.names import safe_name
@@ -28,41 +30,80 @@ class Chosen:
     standard: Standard
 
 
+class Format(Protocol):
+    """The module that writes one."""
+
+    def obstacle(self, case: Case) -> str | None:
+        """Why it cannot hold the case."""
+
+    def flash_bytes(self, chosen: Chosen) -> int: ...
+
+
+@dataclass(frozen=True)
+class Room:
+    max_case_bytes: int | None = None
+    max_bytes: int | None = None  # in each image
+    images: int = 1
+    budget: int | None = None  # cases in all
+
+
+class _Listed(NamedTuple):
+    selected: Selected
+    info: CaseInfo
+
+
 @dataclass
 class Exported:
     selection: Selection
     standard: Standard
-    obstacle: Callable[[Case], str | None]  # why the format cannot hold a case
-    max_case_bytes: int | None = None
-    max_bytes: int | None = None
+    format: Format
+    room: Room
     takes_binary: bool = True  # the cases that their set stored in binary, for their size
     skipped: collections.Counter[str] = field(default_factory=collections.Counter)
     count: int = 0
     exact_count: int = 0  # of the cases whose expected values all come from the rounding convention
     size: int = 0
+    filled: list[tuple[int, int]] = field(default_factory=list)  # each image's cases and bytes, where room is limited
 
-    def __iter__(self) -> Iterator[Chosen]:
-        """Set by set. Only one case is in memory at a time."""
+    def images(self) -> Iterator[Iterator[Chosen]]:
+        """The strongest first, and each set by set. Only one case is in memory at a time."""
         self.skipped[DISPUTED] = self.selection.left_out[DISPUTED]
-        listed = [(path, info) for path, infos in self.selection.infos() for info in infos]
-        listed.sort(key=lambda item: item[1].set_name)
-        if self.max_bytes is None:
-            chosen = (item for _, item in self._eligible(listed))
-        else:
-            sizes = {position: (item.group, item.size) for position, item in self._eligible(listed)}
-            fitting = _within_budget(sizes, self.max_bytes)
-            self.skipped["no room left within --max_bytes"] += len(sizes) - len(fitting)
-            chosen = (item for _, item in self._eligible([listed[position] for position in fitting]))
-        for item in chosen:
+        infos = (info for _, infos in self.selection.infos() for info in infos)
+        listed = sorted(map(_Listed, self.selection.cases, infos), key=lambda item: item.info.set_name)
+        is_limited = self.room.max_bytes is not None or self.room.budget
+        return map(self._counted, self._strongest(listed) if is_limited else [listed])
+
+    def _counted(self, listed: list[_Listed]) -> Iterator[Chosen]:
+        for _, item in self._eligible(listed):
             self.count += 1
             self.exact_count += holds_to_exact_integers(item.targets)
             self.size += item.size
             yield item
 
-    def _eligible(self, listed: list[tuple[Path, CaseInfo]]) -> Iterator[tuple[int, Chosen]]:
+    def _strongest(self, listed: list[_Listed]) -> Iterator[list[_Listed]]:
+        from opzip.coverage.strength import Ranking  # slow to import
+
+        limit, no_room = self.room.max_bytes, "no room left within --max_bytes"
+        sizes = {at: 1 if limit is None else self.format.flash_bytes(item) for at, item in self._eligible(listed)}
+        fitting = [at for at, size in sizes.items() if limit is None or size <= limit]
+        self.skipped[no_room] += len(sizes) - len(fitting)
+        vouched = bool(self.selection.criteria.wanted.profile)
+        ranking = Ranking([listed[at].selected for at in fitting], [sizes[at] for at in fitting], vouched=vouched)
+        count, most = 0, min(self.room.budget or len(fitting), len(fitting))
+        while count < most and len(self.filled) < self.room.images:
+            taken, used = [], 0
+            while count < most and (best := ranking.take(math.inf if limit is None else limit - used)) is not None:
+                taken.append(fitting[best])
+                count, used = count + 1, used + sizes[fitting[best]]
+            self.filled.append((len(taken), used))
+            yield [listed[at] for at in sorted(taken)]
+        self.skipped[BEYOND_BUDGET if count == self.room.budget else no_room] += len(fitting) - count
+
+    def _eligible(self, listed: list[_Listed]) -> Iterator[tuple[int, Chosen]]:
         seen: dict[str, set[bytes]] = collections.defaultdict(set)  # archives can share a label, with other contents
         with Progress(len(listed)) as progress:
-            for position, (path, info) in enumerate(listed):
+            for position, (selected, info) in enumerate(listed):
+                path = selected.archive
                 case = open_archive(path).load(info)
                 targets = targets_of(case, self.standard)
                 flat = [target for row in targets for target in row]
@@ -92,20 +133,5 @@ class Exported:
             return "its invocations differ in signature or shape"
         if case.info.is_binary and not self.takes_binary:
             return "too large for source code, unless --max_case_bytes or --max_bytes allows it"
-        too_large = self.max_case_bytes is not None and size > self.max_case_bytes
-        return self.obstacle(case) or ("larger than --max_case_bytes" if too_large else None)
-
-
-def _within_budget(sizes: dict[int, tuple[str, int]], budget: int) -> list[int]:
-    """Each set's smallest case, then each set's next, and so on, so that a small budget reaches many operators."""
-    taken: collections.Counter[str] = collections.Counter()
-    turns = []
-    for position, (group, size) in sorted(sizes.items(), key=lambda item: item[1]):
-        taken[group] += 1
-        turns.append((taken[group], size, position))
-    fitting = []
-    for _, size, position in sorted(turns):
-        if size <= budget:
-            budget -= size
-            fitting.append(position)
-    return sorted(fitting)
+        too_large = self.room.max_case_bytes is not None and size > self.room.max_case_bytes
+        return self.format.obstacle(case) or ("larger than --max_case_bytes" if too_large else None)

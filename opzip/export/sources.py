@@ -21,6 +21,9 @@ _PACKED_AS = {"float16": np.uint16, "bfloat16": np.uint16} | dict.fromkeys(
     ["bool", "string", *PACKED, *FLOAT8], np.uint8
 )
 _C_TYPES = {"float32": "float", "float64": "double"}
+# Bytes on a 32-bit target. A case has its record, its place in the table and its id in the log.
+_ALIGNMENT, _CASE_BYTES = 16, 40 + 4 + 13
+_ITEM_BYTES = {"inputs": 20, "outputs": 20, "bounds": 32, "limits": 32}
 _LINE = re.compile(r"(.{1,110})(?:,|$)")
 
 
@@ -28,7 +31,11 @@ _LINE = re.compile(r"(.{1,110})(?:,|$)")
 class Constant:
     name: str
     c_type: str
-    values: str
+    flat: Array
+
+    @property
+    def values(self) -> str:
+        return _literals(self.flat)
 
 
 class Constants:
@@ -46,7 +53,7 @@ class Constants:
         key = c_type, hashlib.sha256(flat.tobytes()).digest()
         if key not in self._names:
             self._names[key] = f"{stem}_{len(self._names)}"
-            self._fresh.append(Constant(self._names[key], c_type, _literals(flat)))
+            self._fresh.append(Constant(self._names[key], c_type, flat))
         return self._names[key]
 
     def tensor(self, stem: str, array: Array) -> str:
@@ -79,6 +86,17 @@ def case_data(chosen: Chosen, number: int, constants: Constants) -> dict[str, An
         "limits": [_limits(packed, constants) for packed in chosen.limits] if any(chosen.limits) else [],
         "constants": constants.take_fresh(),
     }
+
+
+def flash_bytes(chosen: Chosen, constants: Constants | None = None) -> int:
+    """At most what the case takes once compiled. It takes less where it shares arrays with others of its set."""
+    data = case_data(chosen, 0, constants or Constants())
+    tables = sum(size * len(data[name]) for name, size in _ITEM_BYTES.items())
+    sizes = [item.flat.nbytes for item in data["constants"]] + [
+        tables + _CASE_BYTES,
+        len(data["info"].label.encode()) + 1,
+    ]
+    return sum(size + -size % _ALIGNMENT for size in sizes)
 
 
 def render(template: str, path: Path, /, **values: Any) -> None:

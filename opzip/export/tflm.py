@@ -14,6 +14,8 @@ from opzip.model.graph import Model
 from opzip.ops.table import find_record
 from opzip.tensors import DTYPES, PACKED
 
+_TEST_BYTES, _BYTES_TO_REGISTER = 400, 100  # a test's code and messages, roughly, at -Os
+
 
 def obstacle(case: Case) -> str | None:
     model, info = case.model, case.info
@@ -31,6 +33,11 @@ def obstacle(case: Case) -> str | None:
     if any(model.main.tensors[index].shape != tensor.shape for index, tensor in ends):
         return "a shape that is set at run time, which TFLite Micro cannot do"
     return sources.obstacle(case)
+
+
+def flash_bytes(chosen: Chosen) -> int:
+    registering = _BYTES_TO_REGISTER * len(operators_of(chosen.case.model))
+    return sources.flash_bytes(chosen) + len(chosen.name) + _TEST_BYTES + registering
 
 
 def write(cases: Iterable[Chosen], folder: Path) -> None:

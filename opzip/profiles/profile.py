@@ -11,14 +11,15 @@ from opzip.ops.record import BIAS, SHAPE, WEIGHTS
 from opzip.profiles import traits
 from opzip.profiles.traits import Placed
 
-CHANNEL_SCALES = "scales per channel"
+_CHANNEL_SCALES, _SUBGRAPHS = "scales per channel", "further subgraphs"
 # By their names in a profile.
 REFUSABLE = {
     "computed_weights": (traits.not_constant(WEIGHTS), traits.not_constant(BIAS)),
     "empty_tensors": (traits.EMPTY,),
     "sparse_tensors": (traits.SPARSE,),
     "blockwise_scales": (traits.BLOCKWISE,),
-    "channel_scales": (CHANNEL_SCALES,),
+    "channel_scales": (_CHANNEL_SCALES,),
+    "subgraphs": (_SUBGRAPHS,),
     "unscaled_integers": (traits.UNSCALED,),
 }
 _NOT_STATIC = (traits.DYNAMIC, traits.not_constant(SHAPE))
@@ -80,7 +81,9 @@ class Bounds:
         if self.static_shapes or self.refuses:
             held = set(node.rarities())
             if any(tensor.quantization and len(tensor.quantization.scale) > 1 for tensor in node.tensors()):
-                held.add(CHANNEL_SCALES)
+                held.add(_CHANNEL_SCALES)
+            if node.subgraph:
+                held.add(_SUBGRAPHS)
             if self.static_shapes and held.intersection(_NOT_STATIC):
                 yield "static_shapes"
             if any(held.intersection(REFUSABLE[name]) for name in self.refuses):
@@ -121,5 +124,15 @@ class Profile:
             return "operators"
         return next(self.bounds(node.operator.name).breaches(node), None)
 
+    def first_breach(self, model: Model) -> str | None:
+        main = model.main
+        if self.operators is not None and not main.operators:
+            return "operators"
+        if key := next(filter(None, map(self.breach, traits.placed_nodes(model))), None):
+            return key
+        untouched = set(main.inputs + main.outputs).difference(*(op.inputs + op.outputs for op in main.operators))
+        types = self.common.types
+        return "types" if types and any(main.tensors[index].dtype not in types for index in untouched) else None
+
     def takes(self, model: Model) -> bool:
-        return not any(map(self.breach, traits.placed_nodes(model)))
+        return not self.first_breach(model)

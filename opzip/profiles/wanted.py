@@ -34,12 +34,11 @@ class Wanted:
         return None
 
     def objection_to_model(self, model: Model, tested: Collection[str]) -> str | None:
-        names, has_type = self.operators.intersection(tested) or tested, not self.dtypes
-        for node in placed_nodes(model):
-            if self.profile and (key := self.profile.breach(node)):
-                return outside(key)
-            has_type = has_type or (node.operator.name in names and node.working_type() in self.dtypes)
-        return None if has_type else OTHER_TYPES
+        if self.profile and (key := self.profile.first_breach(model)):
+            return outside(key)
+        names = self.operators.intersection(tested) or tested
+        types = (node.working_type() for node in placed_nodes(model) if node.operator.name in names)
+        return OTHER_TYPES if self.dtypes and self.dtypes.isdisjoint(types) else None
 
     @property
     def narrowing(self) -> str:
