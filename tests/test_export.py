@@ -107,7 +107,7 @@ def test_filter_and_size_limits(export, tmp_path):
         "skipped 1: larger than --max_case_bytes",
         "skipped 2: no room left within --max_bytes",
     }
-    # The pool is the largest, but every set gets a turn.
+    # The pool is the largest, but adds more than a third sum would.
     assert set(described(tmp_path / "out")) == {case.info.label for case in (*small[:2], pool)}
 
 

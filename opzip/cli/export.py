@@ -58,7 +58,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
         if not exported.count:
             raise UsageError(f"No case to export: {'; '.join(skips) or 'none matches --filter'}.")
     print(f"exported {exported.count} to {values.output}: {exported.size:,} bytes of models and tensors")
-    for number, (count, size) in enumerate(exported.filled if values.max_bytes else (), 1):
+    for number, (count, size) in enumerate(
+        exported.filled if values.images or (values.max_bytes and values.format != "npy") else (), 1
+    ):
         print(f"{f'image_{number}: ' * bool(values.images)}{count} cases in at most {size:,} bytes")
     if values.rounding:
         print(f"held to the exact integers of {values.rounding}: {exported.exact_count}")
