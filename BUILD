@@ -11,6 +11,7 @@ filegroup(
         [
             "*.py",
             "op_tests/**/*.py",
+            "op_tests/defects/*.toml",
             "opzip/**",
         ],
         exclude = ["**/__pycache__/**"],

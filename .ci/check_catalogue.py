@@ -1,4 +1,4 @@
-"""Checks that docs/findings.md is still true, and that the catalogue keeps its size and coverage and sees rounding.
+"""Checks that each recorded defect still shows, and that the catalogue keeps its size and coverage and sees rounding.
 
 Usage: check_catalogue.py OUTPUTS COVERAGE_JSON
 """
@@ -16,7 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from opzip.archive.index import Case, TensorInfo
+from opzip.archive.labels import case_id, wildcard_expression
 from opzip.archive.read import Archive, find_archives
+from opzip.generate.defects import ANY, read_defects
 from opzip.ops.call import Raw
 from opzip.ops.table import NoRecord
 from opzip.reference.interpreter import Interpreter, Step
@@ -32,33 +34,31 @@ MAX_BYTES, MIN_KERNELS, MIN_FAULTS = 200_000_000, 960, 500
 MIN_CAUGHT = {"one step low": 0.8, "truncating": 0.5}
 
 
-def failing(runtime: str, labels: set[str], archives: dict[str, Path]) -> set[str]:
+def verdicts_on(runtime: str, labels: set[str], archives: dict[str, Path]) -> dict[str, str]:
     paths = sorted({archives[label] for label in labels})
-    pattern = f"^({'|'.join(map(re.escape, sorted(labels)))})$"
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        flags = [f"--runtime={runtime}", f"--filter={pattern}", f"--json={results}"]
+        flags = [f"--runtime={runtime}", f"--filter={'|'.join(map(case_id, sorted(labels)))}", f"--json={results}"]
         subprocess.run([sys.executable, "-m", "opzip", "run", *paths, *flags], stdout=subprocess.DEVNULL, check=False)
-        return {result.label for result in read_results(results).results if result.status in FAILING}
+        return {result.label: result.status for result in read_results(results).results}
 
 
 def stale_findings(paths: list[Path]) -> Iterator[str]:
     archives = {entry["label"]: path for path in paths for entry in Archive(path).entries()}
-    text = FINDINGS.read_text()
-    yield from (f"not in the catalogue: {label}" for label in LABEL.findall(text) if label not in archives)
-    rows = [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", text, re.MULTILINE) if LABEL.search(line)]
-    claims = [
-        (runtimes.split(", "), label)
-        for runtimes, _, _, case, _, actual in rows
-        if (label := case.strip("`")) in archives and "varies" not in actual
-    ]
-    failures = {
-        runtime: failing(runtime, {label for runtimes, label in claims if runtime in runtimes}, archives)
-        for runtime in {runtime for runtimes, _ in claims for runtime in runtimes}
-    }
-    for runtimes, label in claims:
-        if not any(label in failures[runtime] for runtime in runtimes):
-            yield f"no longer fails on {', '.join(runtimes)}: {label}"
+    defects = read_defects()
+    named = {*LABEL.findall(FINDINGS.read_text()), *(name for item in defects for name in (item.case, *item.patterns))}
+    for pattern in sorted(named - {""} - archives.keys()):
+        if not any(map(re.compile(wildcard_expression(pattern)).match, archives)):
+            yield f"not in the catalogue: {pattern}"
+    steady = [defect for defect in defects if defect.case in archives and not defect.varies]
+    for runtime in dict.fromkeys(runtime for defect in steady for runtime in defect.runtimes):
+        own = [defect for defect in steady if runtime in defect.runtimes]
+        verdicts = verdicts_on(runtime, {defect.case for defect in own}, archives)
+        for defect in own:
+            # A runtime that shares a defect may fail in another way.
+            is_free = defect.verdict == ANY or runtime != defect.runtimes[0]
+            if verdicts[defect.case] not in (FAILING if is_free else [defect.verdict]):
+                yield f"{defect.name} in {defect.file}.toml now gives {verdicts[defect.case]} on {runtime}"
 
 
 def shortfalls(paths: list[Path], coverage_file: Path) -> Iterator[str]:

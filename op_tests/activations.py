@@ -88,8 +88,7 @@ def _sigmoidal(options: z.Options, operator: str, outputs: dict[str, Any]) -> No
         {"dtype": BYTES, ("span", "zero_point"): [(16, 0), (11.3, 37), (5, -128), (6.1, 127), (0.4, 3), (90, -20)]},
         {"dtype": ["int16"], "span": [1, 8, 11.3, 16, 16.01, 32, 90]},
     ]
-    rounds = "it takes a scale within 0.07% of a power of two for that power"
-    quantized_set(options, operator, grids, fixed_output=outputs, litert_wrong=lambda p: p["span"] == 16.01 and rounds)
+    quantized_set(options, operator, grids, fixed_output=outputs)
     plain_set(options, operator, ["float16", "bfloat16"])
 
 

@@ -70,12 +70,7 @@ def _make_fusing(
         return a[keep], b[keep]
 
     binary.converted_set(
-        options,
-        lambda p: ["MUL" if operator == "DIV" and p.get("const") == "b" else operator],
-        function,
-        grids,
-        chosen,
-        litert_wrong=lambda p: p.get("infinite_result") and "It clamps an infinity to the largest finite float.",
+        options, lambda p: ["MUL" if operator == "DIV" and p.get("const") == "b" else operator], function, grids, chosen
     )
 
 
@@ -163,9 +158,7 @@ def _quantized_model(p: z.Parameters, operator: str, scales: dict[str, Any], **f
     return binary.direct_model(p, operator, lambda _: list(map(draw, shapes, zero_points, least)), [a, b, y], **fields)
 
 
-def _make_fusing_direct(
-    options: z.Options, operator: str, scales: dict[str, Any], plain_types: Sequence[str], **claims: Any
-) -> None:
+def _make_fusing_direct(options: z.Options, operator: str, scales: dict[str, Any], plain_types: Sequence[str]) -> None:
     fusions = [pair for pair in itertools.product(plain_types, ["NONE", *FUSED]) if pair != ("uint32", "RELU")]
     usual = {"dtype": QUANTIZED, "scales": ["usual"]}
     both_loops = {SHAPES: [BROADCASTS[0], BROADCASTS[5]]}
@@ -193,7 +186,7 @@ def _make_fusing_direct(
             return _quantized_model(p, operator, scales, **fields)
         return binary.direct_model(p, operator, draw_plain, **fields)
 
-    z.make_zip_of_models(options, grids, build_model, **claims)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 def _make_power_of_two(options: z.Options, operator: str) -> None:
@@ -211,16 +204,7 @@ def _make_power_of_two(options: z.Options, operator: str) -> None:
         {**shifted, "shifts": [[0, 3]], SHAPES: [BROADCASTS[3]], "activation": ["NONE"]},
     ]
 
-    def aborts(p: z.Parameters) -> bool:
-        return operator == "ADD" and p["shape_a"] != p["shape_b"]
-
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        litert_wrong=lambda p: aborts(p) and "Its kernel for scales that are powers of two aborts on a broadcast.",
-        litert_crashes=lambda p: aborts(p) and ["reference", "optimized"],
-    )
+    z.make_zip_of_models(options, grids, build_model)
 
 
 @z.register_make_test_function()
@@ -240,16 +224,7 @@ def make_sub_direct_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_mul_direct_tests(options: z.Options) -> None:
     """Quantized products, also of int16 into 8 bits, and fused activations in every type."""
-    _make_fusing_direct(
-        options,
-        "MUL",
-        PRODUCT_SCALES,
-        ["float32", "float16", "int16", "int32", "int64", "uint32"],
-        litert_wrong=lambda p: (
-            (p["dtype"], p.get("activation")) == ("uint32", "RELU_N1_TO_1")
-            and "Its lower limit, -1, wraps to the largest uint32."
-        ),
-    )
+    _make_fusing_direct(options, "MUL", PRODUCT_SCALES, ["float32", "float16", "int16", "int32", "int64", "uint32"])
 
     def build_narrowing(p: z.Parameters) -> z.DirectModel:
         """As in an LSTM cell: the kernel is written for these scales alone."""

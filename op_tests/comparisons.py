@@ -222,13 +222,10 @@ def _make_comparison(options: z.Options, operator: str, plain_types: list[str]) 
 
         return z.single_operator(operator, pairs.direct_pair(p, draw, scales), [z.result("y", "bool")])
 
-    defects = {"fine": "It rounds both sides to multiples of 1/256.", "coarse": "It aborts on a scale of 1 or more."}
     z.make_zip_of_models(
         options,
         grids,
         build_model,
-        litert_wrong=lambda p: p["dtype"] != "int16" and defects.get(p.get("scales")),
-        litert_crashes=lambda p: ["reference", "optimized"] if p.get("scales") == "coarse" else None,
         constant_output=lambda p: (
             p.get("scales") == "extreme_zero_points"
             and operator in ("GREATER_EQUAL", "LESS")

@@ -113,13 +113,7 @@ def make_while_tests(options: z.Options) -> None:
         x, y = (z.random_tensor(name, p["dtype"], p["shape"], -9, 9, dynamic=p.get("dynamic", False)) for name in "xy")
         return [count, x, y], p["loop"](count, x, y)
 
-    def litert_wrong(p: z.Parameters) -> str | None:
-        if p["loop"] is shift and p["dtype"] == tf.string:
-            return "WHILE empties a string that the body only passes on."
-        lost = p["loop"] is swap and p["count"]
-        return "WHILE overwrites a value that the body passes on in a later position." if lost else None
-
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["WHILE"], litert_wrong=litert_wrong)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=["WHILE"])
 
 
 def arithmetic(first: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Any:

@@ -163,12 +163,7 @@ def make_quantize_direct_tests(options: z.Options) -> None:
         {**wide, "scale": [0.25], "values": ["ties"]},
         {**wide, "scale": [0.25], "values": ["special"], "kind": ["large", "infinity"]},
     ]
-    z.make_zip_of_models(
-        options,
-        grids,
-        from_float,
-        litert_wrong=lambda p: "it converts to int32 before it clamps" if p.get("values") == "special" else None,
-    )
+    z.make_zip_of_models(options, grids, from_float)
 
     def requantize(p: z.Parameters) -> z.DirectModel:
         source, target, (zero_point, output_zero_point) = p["source"], p["target"], p["zero_points"]

@@ -36,7 +36,6 @@ from op_tests._support.windowing import (
     SPECIAL,
     TF_ACTIVATIONS,
     WINDOW,
-    clamps_infinity,
     each_with,
     geometries,
     over_channels,
@@ -342,7 +341,7 @@ def make_conv_2d_direct_tests(options: z.Options) -> None:
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False]},
         AT_BASELINE | {TYPES: [HYBRID, *with_int4(HYBRID)], "per_channel": [False, True]} | OFF_GRID,
     ]
-    z.make_zip_of_models(options, grids, lambda p: convolution("CONV_2D", **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution("CONV_2D", **p))
 
 
 @z.register_make_test_function()
@@ -358,18 +357,7 @@ def make_depthwise_conv_2d_direct_tests(options: z.Options) -> None:
         AT_BASELINE | {TYPES: [HYBRID], "multiplier": [1, 2]} | OFF_GRID,
         over_channels([1, 2, 8, 16]) | {"multiplier": [1, 2, 8], TYPES: [UINT8]},
     ]
-
-    def build_model(p: z.Parameters) -> z.DirectModel:
-        return convolution("DEPTHWISE_CONV_2D", **p)
-
-    def litert_wrong(p: z.Parameters) -> str | None:
-        is_packed = (p["dtype"], p["weights"]) == ("int16", "int4")
-        return "its 16-bit kernel accepts 4-bit weights but does not unpack them" if is_packed else clamps_infinity(p)
-
-    def litert_crashes(p: z.Parameters) -> list[str]:
-        return ["optimized"] if p["bias"] is None and p["dtype"] != "int16" else []  # they read the absent bias
-
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=litert_wrong, litert_crashes=litert_crashes)
+    z.make_zip_of_models(options, grids, lambda p: convolution("DEPTHWISE_CONV_2D", **p))
 
 
 @z.register_make_test_function()
@@ -385,7 +373,7 @@ def make_transpose_conv_direct_tests(options: z.Options) -> None:
         baseline | {TYPES: types, "const_size": [False], "spare": [1]},
         baseline | {WINDOW: [([1, 1, 4, 2], [5, 2], [1, 1])], TYPES: [FLOAT, INT8]},  # more padding than image
     ]
-    z.make_zip_of_models(options, grids, lambda p: convolution("TRANSPOSE_CONV", **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution("TRANSPOSE_CONV", **p))
 
 
 def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
@@ -397,7 +385,7 @@ def _make_3d(options: z.Options, operator: str, shape: list[int]) -> None:
         baseline | {TYPES: [FLOAT], "fed": ["bias", "weights_and_bias"]},
         baseline | {TYPES: [FLOAT], **SPECIAL},
     ]
-    z.make_zip_of_models(options, grids, lambda p: convolution(operator, **p), litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, lambda p: convolution(operator, **p))
 
 
 @z.register_make_test_function()

@@ -13,11 +13,6 @@ _GIVEN = {
     "half": [[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6], [0, 0, 2, 3]],  # the first two overlap by exactly 0.5
     "flat": [[0, 0, 2, 2], [1, 1, 1, 4], [5, 5, 6, 6], [0, 0, 2, 3]],  # the second has no area
 }
-_LITERT_WRONG = {
-    ("apart", 0.0): "it suppresses at an overlap equal to the threshold, so that 0 suppresses everything",
-    ("half", 0.5): "it suppresses at an overlap equal to the threshold",
-    ("flat", 0.301): "it selects a box with no area again and again",
-}
 _GRIDS: list[dict[Any, Any]] = [
     {**_BASELINE, "iou_threshold": [0.101, 0.301, 0.701, 1.0], "const": [False, True]},
     {**_BASELINE, "limit": [0, 1, 5, 40], "const": [False, True]},
@@ -26,7 +21,7 @@ _GRIDS: list[dict[Any, Any]] = [
     {**_BASELINE, "corners": ["any_order"]},
     {**_BASELINE, "dynamic": [True]},
     {
-        ("boxes", "iou_threshold"): [("apart", 0.101), ("half", 0.501), *_LITERT_WRONG],
+        ("boxes", "iou_threshold"): [("apart", 0.101), ("half", 0.501), ("apart", 0.0), ("half", 0.5), ("flat", 0.301)],
         "limit": [4],
         "score_threshold": [0.0],
         "const": [True],
@@ -69,7 +64,6 @@ def _suppress(options: z.Options, version: int, grids: list[Any], **claims: Any)
         constant_output=lambda p: (
             "zeros follow at most one box" if p["boxes"] in (0, 1) or p["score_threshold"] > 1 else None
         ),
-        litert_wrong=lambda p: _LITERT_WRONG.get((p["boxes"], p["iou_threshold"])),
         **claims,
     )
 

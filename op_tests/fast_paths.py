@@ -73,7 +73,7 @@ def _windows(window: Any, strides: Any, images: Any, channels: Any, **more: Any)
     return {"window": window, "strides": strides, "image": images, "channels": channels, **PADDINGS, **more}
 
 
-def _make_convolutions(options: z.Options, operator: str, grids: list[Grid], **claims: Any) -> None:
+def _make_convolutions(options: z.Options, operator: str, grids: list[Grid]) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         window, strides, groups = p["window"], p["strides"], p.get("groups", 1)
         share = 0.7 if p["padding"] == "SAME" and math.prod(window) > 1 else 1
@@ -94,7 +94,7 @@ def _make_convolutions(options: z.Options, operator: str, grids: list[Grid], **c
         )
         return z.DirectModel(model.operands, model.outputs, model.nodes, invocations=INVOCATIONS)
 
-    z.make_zip_of_models(options, grids, build_model, **claims)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 ONE, TWO, THREE = [[1, 1]], [[2, 2]], [[3, 3]]
@@ -118,9 +118,8 @@ def make_conv_2d_paths_tests(options: z.Options) -> None:
         # Past 512 terms, a kernel for 16 bits goes on in a wider sum.
         _windows(THREE, ONE, [[1, 3, 5], [1, 4, 3]], [59, 64], filters=[3, 4]),
     ]
-    refusal = "It demands a bias, which its other convolutions and TFLite Micro leave optional."
     grids = _layers(families, [INT8, INT4, INT16])
-    _make_convolutions(options, "CONV_2D", grids, litert_wrong=lambda p: not p["bias"] and refusal)
+    _make_convolutions(options, "CONV_2D", grids)
 
 
 @z.register_make_test_function()
@@ -140,12 +139,8 @@ def make_depthwise_conv_2d_paths_tests(options: z.Options) -> None:
         # Past the 124 or 128 channels that some kernels take at a time.
         _windows([[3, 3], [2, 2]], ONE, [[1, 1, 2]], [131, 136], padding=["SAME"]),
     ]
-    _make_convolutions(
-        options,
-        "DEPTHWISE_CONV_2D",
-        _layers(families, [INT8, INT4, INT16], wide_biases=["int64"], most_unbiased=2),  # each crash slows a run
-        litert_crashes=lambda p: p["dtype"] == "int8" and not p["bias"] and ["optimized"],  # it reads the absent bias
-    )
+    grids = _layers(families, [INT8, INT4, INT16], wide_biases=["int64"], most_unbiased=2)  # each crash slows a run
+    _make_convolutions(options, "DEPTHWISE_CONV_2D", grids)
 
 
 @z.register_make_test_function()

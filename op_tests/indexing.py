@@ -175,9 +175,8 @@ def make_gather_nd_direct_tests(options: z.Options) -> None:
     build = m.model("GATHER_ND", _nd_indices)
     grids = m.model_grids(_ND_GATHERS, f"{m.BYTES} bool string float16 bfloat16", _INDEX_TYPES)
     grids.append(_each_index_type("float16 bfloat16") | _PLACES.axis(_PLACES.baseline[0]))
-    z.make_zip_of_models(options, grids, build)
     whole = _PLACES.axis(([2, 3], [4], 0)) | {"dtype": ["float32"], "index_dtype": ["int32"], "const": [False]}
-    z.make_zip_of_models(options, [whole], build, litert_wrong="it refuses indices of depth 0 as out of bounds")
+    z.make_zip_of_models(options, [*grids, whole], build)
 
 
 def _exact_unless_summed(p: z.Parameters) -> z.Tolerance | None:
@@ -284,8 +283,6 @@ def make_one_hot_tests(options: z.Options) -> None:
 
     grids = m.graph_grids(_ONE_HOTS, f"{m.BYTES} bool", "int32 int64", modes=())
     grids.append(grids[0] | _ONE_HOTS.axis() | {"on_off": [[1, 0]]})
-    z.make_zip_of_tests(options, grids, build, expected_ops=["ONE_HOT"])
     wide: Grid = {"index_dtype": ["int64"], "const": [True], "outside": [2**32 + 1]}
     wide = grids[-1] | _ONE_HOTS.axis(([6], 4, -1)) | wide
-    wrong = "it cuts an int64 index to 32 bits"
-    z.make_zip_of_tests(options, [wide], build, expected_ops=["ONE_HOT"], litert_wrong=wrong)
+    z.make_zip_of_tests(options, [*grids, wide], build, expected_ops=["ONE_HOT"])

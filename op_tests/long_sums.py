@@ -103,8 +103,6 @@ def make_long_sums_tests(options: z.Options) -> None:
         grids,
         _sum,
         constant_output=lambda p: "the shares of a long row are alike" if record(p["operator"]).fixed_output else None,
-        litert_wrong=lambda p: (p["terms"], p["dtype"]) == (_DEEPER, "int16") and "its sum has 32 bits, and wraps.",
-        litert_crashes=lambda p: ["reference"] * (p["operator"] == "SOFTMAX" and p["dtype"] != "float32"),
     )
 
 

@@ -74,13 +74,10 @@ def make_embedding_lookup_direct_tests(options: z.Options) -> None:
             ids = z.given_operand("ids", "int32", np.arange(p["count"]) % 7)
         return z.single_operator("EMBEDDING_LOOKUP", [ids, table], [rows])
 
-    def litert_wrong(p: z.Parameters) -> str | None:
-        return "it starts each int4 row on a byte" if (p["dtype"], p["shape"]) == ("int4", [7, 33]) else None
-
     def tolerance(p: z.Parameters) -> z.Tolerance | None:
         return None if "output" in p else z.EXACT  # even where a kernel that computes may be a step off
 
-    z.make_zip_of_models(options, grids, build, tolerance=tolerance, litert_wrong=litert_wrong)
+    z.make_zip_of_models(options, grids, build, tolerance=tolerance)
 
 
 @z.register_make_test_function()
@@ -193,15 +190,10 @@ def make_skip_gram_tests(options: z.Options) -> None:
         text = z.given_operand("text", "string", [texts[p["text"]]])
         return z.single_operator("SKIP_GRAM", [text], [z.result("grams", "string")], options=settings)
 
-    wrong = {
-        ("indented", False): "it drops the first word if a space comes before it",
-        ("short", True): "it gives no shorter runs either if the text has fewer words than ngram_size",
-    }
     z.make_zip_of_models(
         options,
         grids,
         build,
-        litert_wrong=lambda p: wrong.get((p["text"], p["all_sizes"])),
         constant_output=lambda p: p["text"] == "repeated" and "only the count of equal runs is free of their order",
     )
 

@@ -18,7 +18,6 @@ SIZES = ("batch", "depth", "units")
 BLOCK_SIZES = [32, 64, 96, 128, 256]
 # Each count of values that a last byte can hold, rows that start inside a byte, and enough for vector loops.
 SHAPES = [[1], [6], [3, 5], [17], [2, 3, 4, 5], [261]]
-_NOT_IN_WHEEL = "LiteRT's wheel is built without its float8 kernels."
 
 
 def _every_value(dtype: str, shape: Sequence[int]) -> z.Array:
@@ -89,10 +88,7 @@ def make_fully_connected_blockwise_tests(options: z.Options) -> None:
         {**bare, **baseline, "scales": ["float16", "tiny", "huge"]},
         {**bare, SIZES: [([2], 512, 4)], "block_size": [32, 256], "holds": ["limits"]},
     ]
-    too_few = "Only XNNPACK takes blockwise weights for fewer than 4 units."
-    z.make_zip_of_models(
-        options, grids, lambda p: _fully_connected(**p), unrunnable=lambda p: p["units"] < 4 and too_few
-    )
+    z.make_zip_of_models(options, grids, lambda p: _fully_connected(**p))
 
 
 @z.register_make_test_function()
@@ -146,10 +142,7 @@ def make_embedding_lookup_low_bit_tests(options: z.Options) -> None:
         ids = z.drawn_operand("ids", "int32", lambda: np.random.permutation(9) % 7)
         return z.single_operator("EMBEDDING_LOOKUP", [ids, table], [rows])
 
-    def litert_wrong(p: z.Parameters) -> str | None:
-        return "it starts each int2 row on a byte" if p["width"] % 4 else None
-
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=litert_wrong)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 def _around_float8(dtype: str) -> z.Array:
@@ -184,10 +177,7 @@ def make_cast_low_bit_tests(options: z.Options) -> None:
             x = z.given_operand("x", source, whole + np.copysign(np.random.uniform(0, 0.99, whole.shape), whole))
         return z.single_operator("CAST", [x], [z.result("y", target)])
 
-    def unrunnable(p: z.Parameters) -> str | None:
-        return _NOT_IN_WHEEL if "float8" in p["source"] + p["target"] else None
-
-    z.make_zip_of_models(options, grids, build_model, unrunnable=unrunnable)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 def _scaling(p: z.Parameters) -> dict[str, Any]:
@@ -218,7 +208,7 @@ def make_dequantize_low_bit_tests(options: z.Options) -> None:
         x = _operand("x", p["dtype"], p["shape"], const=p.get("const", False), **_scaling(p))
         return z.single_operator("DEQUANTIZE", [x], [z.result("y", "float32")])
 
-    z.make_zip_of_models(options, grids, build_model, unrunnable=lambda p: p["dtype"] in FLOAT8 and _NOT_IN_WHEEL)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 @z.register_make_test_function()
@@ -276,8 +266,6 @@ _MOVED_BY = {
     "int4": [*_VIEWS, "TRANSPOSE", "SLICE", "GATHER", "CONCATENATION", "DYNAMIC_UPDATE_SLICE"],
     **{dtype: list(_MOVES) for dtype in FLOAT8},
 }
-_HALVED = "it halves the length of a run of int4 values, and so drops the last of an odd one."
-_BYTE_MOVERS = [*_VIEWS, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "DYNAMIC_UPDATE_SLICE", "BROADCAST_TO", "TILE", "FILL"]
 
 
 @z.register_make_test_function()
@@ -305,7 +293,5 @@ def make_move_low_bit_tests(options: z.Options) -> None:
         options,
         [{("dtype", "operator", "form"): rows}],
         build_model,
-        unrunnable=lambda p: p["dtype"] in FLOAT8 and p["operator"] not in _BYTE_MOVERS and _NOT_IN_WHEEL,
-        litert_wrong=lambda p: (p["operator"], p["dtype"]) == ("GATHER", "int4") and p["form"] in (1, 2) and _HALVED,
         constant_output=lambda p: p["operator"] == "FILL" and "that is what it makes",
     )

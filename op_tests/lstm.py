@@ -127,21 +127,6 @@ def _one_way(name: str, lstm: _Lstm, **fields: Any) -> z.DirectModel:
     )
 
 
-def _litert_wrong(p: z.Parameters) -> str | None:
-    if p.get("activation") == "NONE":
-        return "with no activation, the kernel never copies the values that it would have activated."
-    if p["kernel"] == "int8_narrow" and p["output_feedback"]:
-        return "the kernel with 8-bit sums reads the wrong multiplier, and drops the state from the output gate."
-    if p["kernel"] == "int8" and p.get("projection"):
-        if p.get("peephole"):
-            return "the integer kernel takes the peephole's length from the projected output, not from the cell."
-        if p.get("hidden_zero_point") == -110:
-            return "the integer kernel negates the zero point before a projection, and so saturates at the wrong end."
-        if "proj_clip" in p and p.get("output_zero_point"):
-            return "the integer kernel clips the projection without its zero point."
-    return None
-
-
 _ONE_WAY: list[Grid] = [
     {"kernel": ["float32", "hybrid_int8", "int8"], **_PARTS, "layer_norm": _MAYBE},
     {"kernel": ["hybrid_int8"], "asymmetric": [True], "cifg": _MAYBE, "projection": _MAYBE},
@@ -193,9 +178,7 @@ def make_lstm_direct_tests(options: z.Options) -> None:
     narrow: Grid = {"kernel": ["int8_narrow"], "batch": [8], "inputs": [24], "cell_exponent": [-15]}
     narrow |= {"cifg": [True], "projection": [True], "layer_norm": [True]}
     grids = [*_ONE_WAY, {**narrow, "output_feedback": [False, True], "cell_clip": [z.OMITTED, 0.3]}]
-    z.make_zip_of_models(
-        options, grids, lambda p: _one_way("LSTM", _Lstm(**p)), tolerance=tolerance, litert_wrong=_litert_wrong
-    )
+    z.make_zip_of_models(options, grids, lambda p: _one_way("LSTM", _Lstm(**p)), tolerance=tolerance)
     floats, sizes = z.Tolerance(ulps=16, absolute=2**-19), [(1, 8, 4), (2, 5, 3), (4, 17, 16)]
     grids = [{"kernel": ["basic_float32", "basic_uint8"], ("batch", "inputs", "units"): sizes}]
     z.make_zip_of_models(options, grids, _basic, tolerance=lambda p: None if p["kernel"] == "basic_uint8" else floats)
@@ -217,7 +200,7 @@ def make_unidirectional_sequence_lstm_tests(options: z.Options) -> None:
         # The gates' sums pass the ends of their tables, and of 16 bits.
         {**_INT8, **LAYOUTS, "input_reach": [16, 48], "units": [13, 14], "steps": [8]},
     ]
-    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance, litert_wrong=_litert_wrong)
+    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)
 
 
 @z.register_make_test_function()
@@ -233,13 +216,6 @@ def make_bidirectional_sequence_lstm_tests(options: z.Options) -> None:
             name, inputs, lstm.float_outputs(), options=lstm.options(), invocations=lstm.invocations
         )
 
-    def overruns(p: z.Parameters) -> bool:
-        return p["merge"] and not p["time_major"] and p.get("batch") != 1
-
-    def litert_wrong(p: z.Parameters) -> str | None:
-        overrun = "merging batch-major outputs, the kernel steps through the state by their width, and past its end."
-        return overrun if overruns(p) else _litert_wrong(p)
-
     two_kernels: Grid = {"kernel": ["float32", "hybrid_int8"], "time_major": [True], "merge": [False]}
     grids = [
         {**KERNELS, **LAYOUTS, "merge": [False, True]},
@@ -251,11 +227,4 @@ def make_bidirectional_sequence_lstm_tests(options: z.Options) -> None:
         {**two_kernels, **_FLOAT, "fed_weights": [True]},
         {**FIRST_FRAME, **LAYOUTS, "merge": [False], "aux": [z.OMITTED, "weighted"]},
     ]
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        tolerance=tolerance,
-        litert_wrong=litert_wrong,
-        litert_crashes=lambda p: ["reference", "optimized"] * overruns(p),
-    )
+    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)

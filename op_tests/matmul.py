@@ -25,7 +25,7 @@ from op_tests._support.weighted import (
     with_int4,
     without_bias,
 )
-from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS, SPECIAL, TF_ACTIVATIONS, clamps_infinity
+from op_tests._support.windowing import ALL_STATIC, INTEGER_ENDS, SPECIAL, TF_ACTIVATIONS
 
 SIZES = ("batch", "depth", "units")
 ADJOINTS: dict[Any, Any] = {"adjoint_a": [False, True], "adjoint_b": [False, True]}
@@ -245,12 +245,7 @@ def make_fully_connected_direct_tests(options: z.Options) -> None:
         },
     ]
 
-    def litert_crashes(p: z.Parameters) -> list[str]:
-        return ["reference"] if p.get("output") == "int16" and p["bias"] is None else []  # it reads the absent bias
-
-    z.make_zip_of_models(
-        options, grids, lambda p: _fully_connected(**p), litert_crashes=litert_crashes, litert_wrong=clamps_infinity
-    )
+    z.make_zip_of_models(options, grids, lambda p: _fully_connected(**p))
 
 
 @z.register_make_test_function()

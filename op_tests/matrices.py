@@ -51,8 +51,7 @@ def make_matrix_diag_direct_tests(options: z.Options) -> None:
     def build(p: z.Parameters) -> z.DirectModel:
         return m.moved(p, "MATRIX_DIAG", [m.data_operand(p, [2, 5], "diagonal")])
 
-    wrong = "it fills with 0 and not with the zero point"
-    z.make_zip_of_models(options, _QUANTIZED, build, litert_wrong=lambda p: p["zero_point"] and wrong)
+    z.make_zip_of_models(options, _QUANTIZED, build)
 
 
 @z.register_make_test_function()

@@ -98,9 +98,8 @@ def make_local_response_normalization_direct_tests(options: z.Options) -> None:
         chosen = z.builtin_options(radius=p["radius"], bias=1.0, alpha=1.0, beta=0.5)
         return z.single_operator("LOCAL_RESPONSE_NORMALIZATION", [x], [z.result("y", "float32")], options=chosen)
 
-    wrong = "the optimized kernel's running sum keeps the rounding error of a square that has left the window"
     grids = [{"first": [2.0, 1e4], "radius": [1, 2]}]
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=lambda p: wrong if p["first"] > 2 else None)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 def _statistics(channels: int, const: bool = True) -> list[tf.Tensor]:

@@ -46,10 +46,6 @@ def _grids() -> Iterator[dict[Any, Any]]:
             yield {**typed, "shared": [_pair(name)]}
 
 
-def _transposes_a_scalar(p: z.Parameters) -> bool:
-    return p["operator"] == "TRANSPOSE" and "rank" in p
-
-
 @z.register_make_test_function()
 def make_operands_tests(options: z.Options) -> None:
     """Every operator with each operand constant and fed, with scalars, and with one tensor in two places."""
@@ -76,6 +72,4 @@ def make_operands_tests(options: z.Options) -> None:
         list(_grids()),
         build_model,
         constant_output=lambda p: "a value against itself" if "shared" in p else specimens.constant_output(p),
-        litert_wrong=lambda p: _transposes_a_scalar(p) and "for a scalar, it reads a first axis that is not there.",
-        litert_crashes=lambda p: ["reference", "optimized"] * _transposes_a_scalar(p),
     )

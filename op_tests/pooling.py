@@ -23,7 +23,6 @@ from op_tests._support.windowing import (
     SPECIAL,
     TF_ACTIVATIONS,
     WINDOW,
-    clamps_infinity,
     each_with,
     geometries,
     over_channels,
@@ -166,7 +165,7 @@ def _make_direct(options: z.Options, operator: str, grids: list[dict[Any, Any]])
         table = z.builtin_options(padding=p["padding"], fusedActivationFunction=activation, **fields)
         return z.single_operator(operator, [x], [z.result("y", dtype, **scale)], options=table)
 
-    z.make_zip_of_models(options, grids, build_model, litert_wrong=clamps_infinity)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 @z.register_make_test_function()

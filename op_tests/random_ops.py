@@ -12,10 +12,6 @@ _SEEDS: dict[Any, Any] = {("seed", "seed2"): [(0, 7), (7, 0), (2**40 + 3, 2**62 
 _SEEDED: dict[Any, Any] = {"seed": [1234], "seed2": [56]}
 
 
-def _cut_seeds(p: z.Parameters) -> str | None:
-    return "it cuts the seeds to 32 bits" if p["seed"] >= 2**31 else None
-
-
 def _seed_options(p: z.Parameters) -> Any:
     return z.builtin_options(seed=p["seed"], seed2=p["seed2"])
 
@@ -34,7 +30,7 @@ def _sampling(options: z.Options, operator: str, sample: Any) -> None:
         return z.single_operator(operator, [shape], [z.result("y", "float32")], options=_seed_options(p))
 
     grids = [{"shape": shapes, **_SEEDED}, {"shape": [[5, 6]], **_SEEDS}]
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], litert_wrong=_cut_seeds)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
     # A SavedModel needs an input, so a constant shape is built directly.
     z.make_zip_of_models(options, [{"shape": [[13], [2, 5, 3]], "const": [True], **_SEEDED}], build_model)
 
@@ -80,7 +76,6 @@ def make_multinomial_tests(options: z.Options) -> None:
         grids,
         build_graph,
         expected_ops=["MULTINOMIAL"],
-        litert_wrong=_cut_seeds,
         constant_output=lambda p: "there is one class" if p["shape"][1] == 1 else None,
     )
 

@@ -114,8 +114,7 @@ def make_mean_tests(options: z.Options) -> None:
         x = z.given_tensor("x", p["dtype"], [[1, 3, 8], [10, 20, 60]])
         return [x], [tf.reduce_mean(x, 1)]
 
-    wrong = "It takes plain uint8 values for quantized ones with a scale of 0."
-    z.make_zip_of_tests(options, [{"dtype": [tf.uint8]}], build_graph, expected_ops=["MEAN"], litert_wrong=wrong)
+    z.make_zip_of_tests(options, [{"dtype": [tf.uint8]}], build_graph, expected_ops=["MEAN"])
 
 
 @z.register_make_test_function()

@@ -135,15 +135,8 @@ def make_reverse_v2_direct_tests(options: z.Options) -> None:
     """REVERSE_V2 in every type."""
     geometry = m.Geometry(_REVERSALS.keys, _REVERSALS.baseline, _SEVERAL_AXES, _REVERSALS.edges)
     grids = m.model_grids(geometry, f"{m.BYTES} int16 bool float16 bfloat16")
-    build = m.model("REVERSE_V2", "axes")
-    z.make_zip_of_models(options, grids, build)
-    z.make_zip_of_models(
-        options,
-        [grids[-1] | geometry.axis(([3, 0, 2], [0]))],
-        build,
-        litert_wrong="it takes an inner side of 0 for a side of 1, and copies from a null pointer",
-        litert_crashes=["reference", "optimized"],
-    )
+    grids.append(grids[-1] | geometry.axis(([3, 0, 2], [0])))
+    z.make_zip_of_models(options, grids, m.model("REVERSE_V2", "axes"))
 
 
 @z.register_make_test_function()

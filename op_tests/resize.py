@@ -1,7 +1,6 @@
 """Bilinear and nearest-neighbour resizing, on both routes."""
 
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import tensorflow as tf
@@ -29,18 +28,7 @@ def _flags(p: z.Parameters) -> tuple[bool, bool]:
     return p["sampling"] == "align_corners", p["sampling"] == "half_pixel_centers"
 
 
-def _drifts(p: z.Parameters) -> str | None:
-    is_integer, aligned = p.get("fully_quantize") or p.get("dtype") in ("int8", "int16"), _flags(p)[0]
-    sides = zip(p["shape"][1:3], p["size"], strict=True)
-    ratios = [Fraction(old - 1, new - 1) if aligned and new > 1 else Fraction(old, new) for old, new in sides]
-    if is_integer and any(1024 % ratio.denominator for ratio in ratios):
-        return "it rounds the ratio of the sizes to 10 bits, so its coordinates drift along each row and column"
-    return None
-
-
-def _make_resize(
-    options: z.Options, function: Callable[..., Any], operator: str, more: list[Any], **claims: Any
-) -> None:
+def _make_resize(options: z.Options, function: Callable[..., Any], operator: str, more: list[Any]) -> None:
     grids = [
         {RESIZE: RATIOS[2:4], **SAMPLINGS, "const_size": [False]},
         {RESIZE: RATIOS[2:3], **SAMPLINGS, "dynamic": [[0], [0, 1, 2]]},
@@ -54,7 +42,7 @@ def _make_resize(
         aligned, centred = _flags(p)
         return [x, size], [function(x, size, align_corners=aligned, half_pixel_centers=centred)]
 
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator], **claims)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=[operator])
 
 
 @z.register_make_test_function()
@@ -64,7 +52,7 @@ def make_resize_bilinear_tests(options: z.Options) -> None:
         {RESIZE: RATIOS, **SAMPLINGS, **z.quantized("float", "int8", "int8_io")},
         {RESIZE: EVEN_RATIOS, **SAMPLINGS, **z.quantized("16x8", "16x8_io")},
     ]
-    _make_resize(options, tf.compat.v1.image.resize_bilinear, "RESIZE_BILINEAR", grids, litert_wrong=_drifts)
+    _make_resize(options, tf.compat.v1.image.resize_bilinear, "RESIZE_BILINEAR", grids)
 
 
 @z.register_make_test_function()
@@ -88,7 +76,7 @@ def make_nearest_upsample_tests(options: z.Options) -> None:
     z.make_zip_of_tests(options, [grid], build_graph, expected_ops=["RESHAPE", "MUL"])
 
 
-def _make_direct(options: z.Options, operator: str, grids: list[Any], **claims: Any) -> None:
+def _make_direct(options: z.Options, operator: str, grids: list[Any]) -> None:
     def build_model(p: z.Parameters) -> z.DirectModel:
         dtype = p["dtype"]
         scale = {} if "float" in dtype else {"scale": 0.037, "zero_point": p.get("zero_point", 0)}
@@ -100,7 +88,7 @@ def _make_direct(options: z.Options, operator: str, grids: list[Any], **claims: 
 
     extreme = {("dtype", "zero_point"): [("int8", -128), ("int8", 127), ("uint8", 255)]}
     grids = [*grids, {RESIZE: RATIOS[:1], "sampling": ["half_pixel_centers"], **extreme, "const_size": [False, True]}]
-    z.make_zip_of_models(options, grids, build_model, **claims)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 LONG_ROW = [([1, 2, 37, 1], [2, 101])]  # long enough for an error in the ratio to add up
@@ -114,7 +102,7 @@ def make_resize_bilinear_direct_tests(options: z.Options) -> None:
         {RESIZE: [RATIOS[2], *EVEN_RATIOS[:2]], **SAMPLINGS, "dtype": ["int16"]},
         {RESIZE: LONG_ROW, **SAMPLINGS, "dtype": ["float32", "uint8", "int8"]},
     ]
-    _make_direct(options, "RESIZE_BILINEAR", grids, litert_wrong=_drifts)
+    _make_direct(options, "RESIZE_BILINEAR", grids)
 
 
 @z.register_make_test_function()

@@ -75,21 +75,6 @@ def make_bidirectional_sequence_rnn_tests(options: z.Options) -> None:
             name, inputs, layer.float_outputs(), options=layer.options(), invocations=layer.invocations
         )
 
-    def crashes(p: z.Parameters) -> bool:
-        return p["kernel"] != "float32" and p["time_major"] and p["merge"] and not p.get("asymmetric")
-
-    def litert_wrong(p: z.Parameters) -> str | None:
-        hybrid = p["kernel"] != "float32"
-        if crashes(p):
-            return "the hybrid kernel reads zero points through a null pointer when it merges time-major outputs."
-        if hybrid and p["time_major"] and p.get("steps") != 1 and "first_frame" not in p:
-            return "the hybrid kernel runs a time-major sequence once for each of its steps, and keeps the state."
-        if p.get("aux") == "backward_input" and not p["time_major"]:
-            return "in batch-major layout the backward cell reads the main input, not the auxiliary one."
-        if "aux_inputs" in p and (hybrid or p["time_major"]):
-            return "the kernel steps through the auxiliary input by the main input's width."
-        return None
-
     plain = {"time_major": [False], "merge": [False]}
     grids = [
         {**KERNELS, **LAYOUTS, "merge": [False, True]},
@@ -101,14 +86,7 @@ def make_bidirectional_sequence_rnn_tests(options: z.Options) -> None:
         {**OLD_HYBRID, **plain},
         {**FIRST_FRAME, **plain, **LAYOUTS, "aux": [z.OMITTED, "weighted"]},
     ]
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        tolerance=tolerance,
-        litert_wrong=litert_wrong,
-        litert_crashes=lambda p: ["reference", "optimized"] * crashes(p),
-    )
+    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance)
 
 
 @dataclass(frozen=True)
@@ -168,10 +146,6 @@ def make_svdf_tests(options: z.Options) -> None:
         y, fused = z.result("y", "int8", scale=1, zero_point=-128), _Svdf(**p).options(rank=2)
         return z.single_operator("SVDF", inputs, [y], options=fused, invocations=memory + 2)
 
-    defects = {
-        "output_zero_point": "the int8 kernel demands RELU and does not apply it.",
-        "state_zero_point": "it takes an 8-bit state, and then reads and writes it as 16 bits.",
-    }
     integer = {"kernel": ["int8"], "activation": ["RELU"]}  # the only activation that this kernel accepts
     aspects: list[Grid] = [{("rank", "memory"): [(1, 1), (1, 8), (3, 2), (4, 17)]}, {"bias": [False]}]
     aspects += [{("batch", "inputs", "units"): [(1, 16, 12), (3, 17, 7), (5, 1, 33)]}]
@@ -190,12 +164,7 @@ def make_svdf_tests(options: z.Options) -> None:
         {**integer, "state_zero_point": [-128, -21, 0, 30, 127], "rank": [1], "units": [5]},
     ]
     z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        tolerance=lambda p: tolerance(p) if p["kernel"] == "float32" else None,
-        litert_wrong=lambda p: next((defect for key, defect in defects.items() if key in p), None),
-        litert_crashes=lambda p: ["reference", "optimized"] * ("state_zero_point" in p),
+        options, grids, build_model, tolerance=lambda p: tolerance(p) if p["kernel"] == "float32" else None
     )
     z.make_zip_of_models(
         options, [{**integer, "values": ["amplified"], "units": [3, 4, 5]}], build_amplified, tolerance=z.EXACT

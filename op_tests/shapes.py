@@ -233,8 +233,7 @@ def make_broadcast_to_direct_tests(options: z.Options) -> None:
     grids = m.model_grids(geometry, f"{m.ANY_WIDTH} complex128", "int32 int64")
     z.make_zip_of_models(options, grids, build, constant_output=_one_value)
     packed = geometry.axis(([2, 1], [2, 2])) | {"dtype": ["int4"], "index_dtype": ["int32"], "const": [True]}
-    overrun = "it copies int4 values as if each filled a byte, past the end of the tensor"
-    z.make_zip_of_models(options, [packed], build, litert_wrong=overrun, litert_crashes=["reference", "optimized"])
+    z.make_zip_of_models(options, [packed], build)
 
 
 def _float_fills(dtype: tf.DType) -> list[Grid]:
@@ -311,5 +310,4 @@ def make_range_direct_tests(options: z.Options) -> None:
         return m.moved(p, "RANGE", [z.given_operand(key, p["dtype"], p[key], const=p["const"]) for key in _RANGE_KEYS])
 
     wide: Grid = {"dtype": ["int32"], _RANGE_KEYS: [(-2_000_000_000, 2_000_000_000, 900_000_000)], "const": [False]}
-    z.make_zip_of_models(options, [grid | {"const": [True]} for grid in _RANGES], build)
-    z.make_zip_of_models(options, [wide], build, litert_wrong="limit - start overflows as it counts the elements")
+    z.make_zip_of_models(options, [grid | {"const": [True]} for grid in _RANGES] + [wide], build)

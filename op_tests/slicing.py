@@ -145,12 +145,9 @@ def make_strided_slice_direct_tests(options: z.Options) -> None:
     )
     floats: Grid = {"dtype": ["float32"], "index_dtype": ["int32"], "const": [True]}
     grids = [*m.model_grids(geometry, f"{m.ANY_WIDTH} string"), floats | geometry.axis(*geometry.rows)]
-    z.make_zip_of_models(options, grids, build)
     no_axis = floats | geometry.axis(_row([5, 4], [0, 0, 3], [5, 0, 0], [2, 1, -1], ellipsis_mask=2))
-    z.make_zip_of_models(options, [no_axis], build, litert_wrong="an ellipsis that stands for no axis takes one")
     offsets = floats | geometry.axis(_row([4, 3, 6], [0, 2], [0, 3], [1, 1], ellipsis_mask=1, offset=True))
-    overrun = "with offsets it sizes each axis by `end`, also those of an ellipsis, and then copies them whole"
-    z.make_zip_of_models(options, [offsets], build, litert_wrong=overrun, litert_crashes=["reference", "optimized"])
+    z.make_zip_of_models(options, [*grids, no_axis, offsets], build)
 
 
 @z.register_make_test_function()

@@ -141,23 +141,6 @@ _INDEXING: list[dict[Any, Any]] = [
 ]
 
 
-def _indexing(options: z.Options, operator: str, grids: list[Any], build_model: Any, **claims: Any) -> None:
-    def litert_wrong(p: z.Parameters) -> str | None:
-        if p.get("bare"):
-            return "it reads past the indices' shape if index_vector_dim is their rank"
-        return "it takes any empty region to return the update" if p.get("function") == "KEEP" else None
-
-    z.make_zip_of_models(
-        options,
-        grids,
-        build_model,
-        expected_ops=[operator],
-        litert_wrong=litert_wrong,
-        litert_crashes=lambda p: ("reference", "optimized") if p.get("bare") else None,
-        **claims,
-    )
-
-
 @z.register_make_test_function()
 def make_stablehlo_gather_tests(options: z.Options) -> None:
     """Slices in every layout of axes, with starts that are clamped into the operand."""
@@ -179,7 +162,7 @@ def make_stablehlo_gather_tests(options: z.Options) -> None:
         inputs = [wide_operand("x", p["dtype"], slices.operand), slices.indices(p, disjoint=False)]
         return z.single_operator("STABLEHLO_GATHER", inputs, [z.result("y", p["dtype"])], options=settings)
 
-    _indexing(options, "STABLEHLO_GATHER", grids, build_model)
+    z.make_zip_of_models(options, grids, build_model, expected_ops=["STABLEHLO_GATHER"])
 
 
 @z.register_make_test_function()
@@ -216,7 +199,7 @@ def make_stablehlo_scatter_tests(options: z.Options) -> None:
         product = z.Tolerance(ulps=3, absolute=2.0**-12 if p["dtype"] == "float16" else 0)
         return {"ADD": None, "MULTIPLY": product}.get(p["function"], z.EXACT)
 
-    _indexing(options, "STABLEHLO_SCATTER", grids, build_model, tolerance=tolerance)
+    z.make_zip_of_models(options, grids, build_model, tolerance=tolerance, expected_ops=["STABLEHLO_SCATTER"])
 
 
 def _function(kind: str, dtype: str) -> z.Body:

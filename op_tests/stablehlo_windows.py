@@ -76,7 +76,6 @@ def make_stablehlo_pad_tests(options: z.Options) -> None:
         grids,
         build_model,
         constant_output=lambda p: "no element is left" if tuple(p[key] for key in geometry) in only_fill else None,
-        litert_wrong=lambda p: "one side of 0 makes every side 0" if p["low"] == [-4, 0] else None,
     )
 
 
@@ -114,7 +113,7 @@ def _reduction_operands(p: z.Parameters) -> list[z.Operand]:
     return [x, z.given_operand("init", dtype, p.get("init", identity), const=p.get("const", False))]
 
 
-def _reduce_windows(options: z.Options, operator: str, grids: list[Any], build_model: Any, **more: Any) -> None:
+def _reduce_windows(options: z.Options, operator: str, grids: list[Any], build_model: Any) -> None:
     shared = [
         {"dtype": ["float32"], "function": ["ADD", "MAXIMUM"], _WINDOW: _WINDOWS, "const": [True]},
         {"dtype": ["float32"], ("function", "init"): [("MAXIMUM", 2), ("MINIMUM", -2)], _WINDOW: _BASELINE},
@@ -127,7 +126,6 @@ def _reduce_windows(options: z.Options, operator: str, grids: list[Any], build_m
         build_model,
         expected_ops=[operator],
         tolerance=lambda p: tolerances.get(p["function"], z.EXACT),
-        **more,
     )
 
 
@@ -181,7 +179,4 @@ def make_stablehlo_reduce_window_tests(options: z.Options) -> None:
         y = z.result("y", p["dtype"])
         return z.single_operator("STABLEHLO_REDUCE_WINDOW", _reduction_operands(p), [y], options=settings)
 
-    def litert_wrong(p: z.Parameters) -> str | None:
-        return "its AND of integers is logical" if (p["dtype"], p["function"]) == ("int32", "AND") else None
-
-    _reduce_windows(options, "STABLEHLO_REDUCE_WINDOW", grids, build_model, litert_wrong=litert_wrong)
+    _reduce_windows(options, "STABLEHLO_REDUCE_WINDOW", grids, build_model)

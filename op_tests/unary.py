@@ -132,13 +132,13 @@ def make_expm1_tests(options: z.Options) -> None:
     converted_set(options, "EXP SUB", tf.math.expm1, (-2, 2), ranges=[(-12, 0), (3, 5)], specials=["nan"])
 
 
-def _of_positive(options: z.Options, operator: str, lowest: int, litert_wrong: str | None = None) -> None:
+def _of_positive(options: z.Options, operator: str, lowest: int) -> None:
     """`lowest` is the least int16 input."""
     grids: list[Grid] = [
         {"dtype": ["int8"], ("span", "zero_point"): [(1, -128), (9.7, -128), (300, -77), (16, 0)], "share": [1, 0.6]},
         {"dtype": ["int16"], "span": [16, 23.7, 900], "lowest": [lowest], "share": [1.1]},
     ]
-    quantized_set(options, operator, grids, positive=True, litert_wrong=litert_wrong)
+    quantized_set(options, operator, grids, positive=True)
 
 
 @z.register_make_test_function()
@@ -162,7 +162,7 @@ def make_sqrt_tests(options: z.Options) -> None:
 @z.register_make_test_function()
 def make_sqrt_direct_tests(options: z.Options) -> None:
     """Quantized square roots."""
-    _of_positive(options, "SQRT", 0, litert_wrong="it truncates the root, and does not round it")
+    _of_positive(options, "SQRT", 0)
 
 
 @z.register_make_test_function()

@@ -58,7 +58,6 @@ def converted_set(
     function: Callable[..., tf.Tensor],
     grids: list[Grid],
     draw: pairs.Draw,
-    **claims: Any,
 ) -> None:
     """The `operator` may be several, or a function that lists a point's. A point's `activation` must be fused."""
 
@@ -66,9 +65,11 @@ def converted_set(
         operands = pairs.operand_pair(p, draw)
         return operands, [FUSED.get(p.get("activation"), lambda x: x)(function(*operands))]
 
-    claims["absent_ops"] = lambda p: [p["activation"]] if "activation" in p else None
+    def fused(p: z.Parameters) -> list[str] | None:
+        return [p["activation"]] if "activation" in p else None
+
     expected_ops = operator if callable(operator) else operator.split()
-    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, **claims)
+    z.make_zip_of_tests(options, grids, build_graph, expected_ops=expected_ops, absent_ops=fused)
 
 
 def direct_model(

@@ -162,7 +162,6 @@ def quantized_set(
     fields: Sequence[str] = (),
     positive: bool = False,
     fixed_output: Mapping[str, tuple[float, int]] | None = None,
-    **claims: Any,
 ) -> None:
     """Integers in and out, over every input step.
 
@@ -186,7 +185,7 @@ def quantized_set(
             y = z.result("y", dtype, scale=p["output_span"] / steps, zero_point=shift)
         return z.single_operator(operator, [x], [y], options=z.builtin_options(**values) if values else None)
 
-    z.make_zip_of_models(options, grids, build_model, **claims)
+    z.make_zip_of_models(options, grids, build_model)
 
 
 def half_tolerance(p: z.Parameters) -> z.Tolerance | None:

@@ -72,7 +72,3 @@ def with_special(shape: Sequence[int], holds: str) -> z.Array:
     values = z.random_values("float32", shape)
     values.flat[[0, -1]] = float(holds), -float(holds)
     return values
-
-
-def clamps_infinity(p: z.Parameters) -> str | None:
-    return "with no activation it still clamps to the largest finite float" if p.get("holds") == "inf" else None

@@ -1,5 +1,6 @@
 """How a case is recognized by its label, whichever archive holds it."""
 
+import fnmatch
 import hashlib
 import re
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ def bare_label(label: str) -> str:
 def case_id(label: str) -> str:
     """A name for the case that needs no quoting. Users keep these, so the recipe must never change."""
     return hashlib.sha256(bare_label(label).encode(errors="replace")).hexdigest()[:_ID_DIGITS]
+
+
+def wildcard_expression(pattern: str) -> str:
+    """The regular expression for a pattern of whole labels, in which only * is special."""
+    return fnmatch.translate(re.sub(r"([?[])", r"[\1]", pattern))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from opzip.convert.plain import convert_plain, convert_saved_model
 from opzip.convert.settings import Converted, Settings
 from opzip.errors import UsageError
 from opzip.generate.confirm import NUMPY, Bench, Expectation, confirm, disagreement, outputs_of
+from opzip.generate.defects import is_catalogue, with_defects
 from opzip.generate.direct import DirectCase, build_direct
 from opzip.generate.flaws import flaws_of_data, missing_claims
 from opzip.generate.inputs import fit_inputs
@@ -58,6 +59,8 @@ class Draft:
             self._prepare_conversion(self.source)
         self._unread = frozenset(self._parameters.unread - {"beyond_spec"})  # before the claims read any
         self._claims = declaration.claims_for(self._parameters)
+        if is_catalogue(job):
+            self._claims = with_defects(self._claims, self.point.label)
 
     def _prepare_conversion(self, graph: CaseGraph) -> None:
         job, declaration = self._job, self._declaration

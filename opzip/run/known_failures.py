@@ -1,11 +1,11 @@
 """The file of failures that a team has accepted."""
 
 import collections
-import fnmatch
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from opzip.archive.labels import wildcard_expression
 from opzip.errors import UsageError
 from opzip.files import write_whole
 from opzip.run.known_lines import Entry, format_line, parse_line
@@ -17,7 +17,6 @@ _HEADER = [
     "# A line is `[[VERDICT on] RUNTIME:] PATTERN  # reason`. In a pattern, * stands for any text.",
 ]
 _VERSION = re.compile(r"#\s*opzip known failures, format (\d{1,9})")
-_BRACKETED = r"[\1]"  # makes fnmatch take a character literally
 _DISPROVED_BY = {"pass": SHORTFALLS, "compiled": tuple(status for status in SHORTFALLS if status != "wrong")}
 
 
@@ -57,7 +56,7 @@ class KnownFailures:
         key = result.runtime, result.status
         if key not in self._wildcards:
             entries = [item for item in self.entries if "*" in item.pattern and (item.runtime, item.status) in scopes]
-            choices = [f"({fnmatch.translate(re.sub(r'([?[])', _BRACKETED, item.pattern))})" for item in entries]
+            choices = [f"({wildcard_expression(item.pattern)})" for item in entries]
             self._wildcards[key] = re.compile("|".join(choices)), entries
         expression, entries = self._wildcards[key]
         found = expression.match(result.label)
