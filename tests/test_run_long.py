@@ -126,6 +126,15 @@ def test_an_unpacked_archive_may_hold_the_results_but_no_new_values(capsys):
     assert "archives that have changed" in capsys.readouterr().err
 
 
+def test_forgetting_to_resume_loses_nothing():
+    Path("dies.8").touch()
+    run()
+    unfinished = Path("r.json").read_bytes()
+    Path("dead").unlink()
+    run()
+    assert (Path("r.json.interrupted-1").read_bytes(), saved().incomplete) == (unfinished, [])
+
+
 def test_a_dead_board_is_stopped_while_other_runtimes_go_on_and_is_resumed(capsys):
     run("--runtime=litert")
     whole = Path("r.json").read_bytes()

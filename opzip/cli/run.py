@@ -2,6 +2,7 @@
 crash or timeout. Exits with 1 if a case is wrong, errs, crashes or times out beyond the known failures, or if a runtime
 passes or compiles none. A run that is cut short still writes its results, marked as incomplete, and can be resumed."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,7 +68,7 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     from opzip.run.known_failures import KnownFailures
     from opzip.run.outputs import check_destinations
     from opzip.run.results import Run
-    from opzip.run.resume import fingerprint, saved_run
+    from opzip.run.resume import fingerprint, saved_run, set_aside
     from opzip.runtimes.registry import flags_of
 
     specs = common.runtimes(values)
@@ -91,6 +92,8 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
     session = Session(run, driver, selection.cases, known, verbose=verbose)
     if values.resume and (saved := saved_run(files["json"], run)):
         session.resume(saved)
+    elif "json" in files and (aside := set_aside(files["json"], run)):
+        print(as_text(f"opzip: Starting afresh. To go on instead, give --resume --json {aside}."), file=sys.stderr)
     try:
         session.go(Journal(files.get("json"), run), values.stop_after)
         if known:

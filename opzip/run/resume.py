@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import hashlib
+import itertools
 import os
 import shlex
 import shutil
@@ -58,6 +59,18 @@ def saved_run(path: Path, run: Run) -> Run | None:
         if saved.fingerprint.get(name) != run.fingerprint[name]:
             raise UsageError(f"Cannot resume {path}: its run had {difference}. {way_out}")
     return saved
+
+
+def set_aside(path: Path, run: Run) -> Path | None:
+    """Where the file has been moved, if it holds progress of this very run that starting afresh would lose."""
+    try:
+        saved = saved_run(path, run)
+    except UsageError:
+        return None
+    if not saved or not saved.incomplete or not saved.results:
+        return None
+    names = (path.with_name(f"{path.name}.interrupted-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def standing_results(saved: Run, runtime: str, cases: Sequence[Selected]) -> list[Result | None]:

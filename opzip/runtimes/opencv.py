@@ -137,6 +137,7 @@ def _in_type(output: Array, tensor: TensorInfo, inputs: list[Array]) -> Array:
             dtype.kind in "iu" and output.dtype.kind == "f" and np.all(abs(output) < 2 / np.finfo(output.dtype).eps)
         )
         trips = [(output, dtype), *((array, output.dtype) for array in inputs)]
-        if holds_result and all(np.array_equal(x.astype(via).astype(x.dtype), x, equal_nan=True) for x, via in trips):
+        survivals = (np.array_equal(x.astype(via).astype(x.dtype), x, x.dtype.kind == "f") for x, via in trips)
+        if holds_result and all(survivals):
             return output.astype(dtype)
     raise Verdict("unsupported", f"OpenCV works in {output.dtype} where the model has {tensor.dtype}")

@@ -149,16 +149,18 @@ class Fuzzer:
             self._control,
             bounding=self._drawing.expect,
         )
-        key: object = "only among other graphs", result.status
+        culprit, key = None, None if fails(again) else ("only among other graphs", result.status)
         try:
-            if fails(again):
+            if key is None:
                 shrinker.drop_operators()
-                if _identity(shrinker.failure) not in self.findings:
+                culprit = self._in_litert_itself(shrinker.failure)
+                if not culprit and _identity(shrinker.failure) not in self.findings:
                     shrinker.replace_operators()
-                if _identity(shrinker.failure) not in self.findings:
+                if _identity(culprit or shrinker.failure) not in self.findings:
                     shrinker.simplify()
+                self._drawing.steering.note_finding((culprit or shrinker.failure).expected.model)
         finally:
-            key = _identity(shrinker.failure) if fails(again) else key
+            key = key or _identity(culprit or shrinker.failure)
             if known := self.findings.get(key):
                 known.count += 1
             else:
@@ -166,8 +168,15 @@ class Fuzzer:
         if not known:
             self.findings[key].control = self._control(shrinker.failure.expected)
             self._announce(self.findings[key])
-        if fails(again):
-            self._drawing.steering.note_finding(shrinker.failure.expected.model)
+
+    def _in_litert_itself(self, failure: Failure) -> Failure | None:
+        """A smaller part that LiteRT's own kernels fail. A delegate shows it beside any operator that it takes."""
+        result = self._control(failure.expected)
+        if symptom(result) != symptom(failure.result):
+            return None
+        shrinker = Shrinker(Failure(failure.expected, result), self._control, self._control)
+        shrinker.drop_operators()
+        return None if _identity(shrinker.failure) == _identity(failure) else shrinker.failure
 
 
 def _expected(graph: Graph) -> Expected:
