@@ -128,7 +128,9 @@ def make_long_rows_tests(options: z.Options) -> None:
         name = p["operator"]
 
         def fill(_: int, data: Data, dtype: str) -> z.Array:
-            usual, odd = (1, 0) if name in ("REDUCE_ALL", "REDUCE_MIN", "ARG_MIN") else (int(dtype != "bool"), 9)
+            usual, odd = (1, 0) if name in ("REDUCE_ALL", "ARG_MIN") else (int(dtype != "bool"), 9)
+            if name == "REDUCE_MIN":  # so that zeros do not pass
+                usual, odd = 9, 2
             if "SOFTMAX" in name:  # so far apart that all the rest weigh less than the one
                 usual, odd = (-128, 127) if dtype == "int8" else (-6, 7)
             row = np.full(math.prod(data.shape), usual)
