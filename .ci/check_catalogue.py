@@ -23,7 +23,7 @@ from opzip.ops.call import Raw
 from opzip.ops.table import NoRecord
 from opzip.reference.interpreter import Interpreter, Step
 from opzip.reference.ranges import is_quantized
-from opzip.run.results import FAILING, read_results
+from opzip.run.results import FAILING, NOT_ALONE, read_results
 from opzip.tensors import Array, integer_limits
 from opzip.tolerance.compare import compare
 
@@ -40,7 +40,12 @@ def verdicts_on(runtime: str, labels: set[str], archives: dict[str, Path]) -> di
         results = Path(folder, "results.json")
         flags = [f"--runtime={runtime}", f"--filter={'|'.join(map(case_id, sorted(labels)))}", f"--json={results}"]
         subprocess.run([sys.executable, "-m", "opzip", "run", *paths, *flags], stdout=subprocess.DEVNULL, check=False)
-        return {result.label: result.status for result in read_results(results).results}
+        found = read_results(results).results
+    verdicts = {result.label: result.status for result in found}
+    for result in found:
+        if NOT_ALONE in result.message and len(labels) > 1:  # that crash is another case's
+            verdicts |= verdicts_on(runtime, {result.label}, archives)
+    return verdicts
 
 
 def stale_findings(paths: list[Path]) -> Iterator[str]:

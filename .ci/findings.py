@@ -64,7 +64,7 @@ def ranking(defects: Sequence[Defect]) -> str:
         f"{defect.rank}. **{defect.operators}** on {', '.join(defect.runtimes)}. "
         + " ".join(filter(None, [defect.summary, defect.detail]))
         + f"\n    Case `{case_id(defect.case)}` of `{defect.case.partition('/')[0]}` gives {defect.actual}"
-        + f" for {defect.expected}.\n"
+        + f", where {defect.expected} is right.\n"
         for defect in sorted(defects, key=lambda defect: defect.rank)
         if defect.rank
     )
