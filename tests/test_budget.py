@@ -31,8 +31,8 @@ def order(path, count):
 def test_a_case_must_really_catch_a_fault_to_come_first(tmp_path):
     blind, sharp = rectified_sum(1, 2), rectified_sum(1, 2, -3)
     path = write_archive(tmp_path / "a.zip", [add_case(), blind, sharp, max_pool_case((1, 1)), max_pool_case((1, 2))])
-    assert order(path, 2) == [4, 2]
-    assert order(path, 99)[:2] == [4, 2]
+    assert sorted(order(path, 2)) == [2, 4]
+    assert order(path, 99)[:2] == order(path, 2)
     assert sorted(order(path, 99)) == [0, 1, 2, 3, 4]
 
 

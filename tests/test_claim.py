@@ -48,7 +48,7 @@ def test_a_whole_run_verifies_what_it_held(folder):
     assert found["ADD float32"] == [
         ["verified"],
         ["2 pass"],
-        ["1 (1), 2 (1)"],
+        ["1 (1)", "2 (1)"],
         ["fusedActivationFunction: NONE (2)"],
         [],
     ]

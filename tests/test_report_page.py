@@ -15,7 +15,9 @@ from opzip import cli
 from opzip.archive.labels import case_id
 from opzip.generate.pages import render
 from opzip.model.graph import Operator, Subgraph
+from opzip.profiles.reading import read_profile
 from opzip.report.changes import compare_runs
+from opzip.report.claim import make_claim
 from opzip.report.html import write_html
 from opzip.run.results import Result, Run, rerun_command
 from opzip.tolerance.compare import Mismatch
@@ -334,3 +336,15 @@ def test_the_command_on_the_page_reruns_the_case(page, opzip, tmp_path):
     assert command.endswith(f" --filter {case_id(case.info.label)}")
     rerun = opzip(*shlex.split(command)[1:], cwd=tmp_path, status=1)
     assert "0 pass, 1 wrong" in rerun.stdout
+
+
+def test_the_support_claim_is_a_view(page, tmp_path):
+    (tmp_path / "p.toml").write_text('name = "<b>N</b>"\noperators = ["ADD", "MUL"]')
+    case = add_case()
+    archive = write_archive(tmp_path / "a.zip", [case])
+    run = Run([Result(case.info.label, "good", "pass", operators=("ADD",), archive=str(archive))], {"good": "1.0"})
+    write_html(tmp_path / "claim.html", run, claim=make_claim(read_profile(tmp_path / "p.toml"), run, []))
+    page.open(tmp_path / "claim.html")
+    page.click("#views button:last-child")
+    assert page.texts(".claim h2")[0].startswith("Support claim: <b>N</b>")
+    assert page.texts(".claim td:is(:first-child, :nth-child(3))") == ["ADD", "verified", "MUL", "untested"]

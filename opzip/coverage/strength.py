@@ -8,7 +8,7 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,26 +43,39 @@ class _Chance(NamedTuple):
     is_slip: bool  # some slips have the name of a fault that is played by editing the model
 
 
+class _Rank(NamedTuple):
+    operator: str
+    dtype: str
+    rank: int
+
+
+_Feature = Trait | _Rank | _Chance
+
+
 class Ranking:
     """Gain is divided by `sizes`, if given. Of equals, the smaller model goes first.
 
     A target that refuses one operator of a graph runs none of it. So unless a profile vouches for them all, gain is
-    also divided by the number of operators.
+    also divided by the number of operators. Nor is it likely to have the rare ones, so those with few cases count less.
     """
 
     def __init__(self, cases: Sequence[Selected], sizes: Sequence[int] | None = None, *, vouched: bool) -> None:
         self._cases, self._archive = cases, functools.cache(Archive)
-        self._numbers: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__)
+        self._numbers: dict[_Feature, int] = collections.defaultdict(itertools.count().__next__)
         self._slips, self._bench = functools.cache(self._slips_at), functools.lru_cache(256)(self._bench_of)
         self._held: list[set[int]] = []
-        elements, operators = [], []
+        elements, operators, cases_with = [], [], collections.Counter[str]()
         for case in cases:
             model = open_archive(case.archive).model_at(case.position)
             elements.append(sum(math.prod(tensor.shape) for graph in model.subgraphs for tensor in graph.tensors))
-            operators.append(1 if vouched else len(operators_of(model)) or 1)
+            cases_with.update(names := operators_of(model))
+            operators.append(1 if vouched else len(names) or 1)
             self._held.append(self._features_of(model, with_faults=elements[-1] <= _MOST_PLAYED))
         self._features = list(self._numbers)
         self._worths = _worths(self._features)
+        if not vouched:
+            commonness = [cases_with[_operator_of(item)].bit_length() ** 2 for item in self._features]
+            self._worths = np.multiply(self._worths, commonness).tolist()
         self._holders: list[list[int]] = [[] for _ in self._features]
         for position, held in enumerate(self._held):
             for number in held:
@@ -97,10 +110,10 @@ class Ranking:
         return position
 
     def _features_of(self, model: Model, *, with_faults: bool) -> set[int]:
-        features: list[Hashable] = []
+        features: list[_Feature] = []
         held: set[int] = set()
         for node in traits.placed_nodes(model):
-            features += [*node.traits(), *node.pairs(), (node.operator.name, node.working_type(), node.rank())]
+            features += [*node.traits(), *node.pairs(), _Rank(node.operator.name, node.working_type(), node.rank())]
             if with_faults:
                 faults = filter(_does_harm, faults_of(node.graph, node.operator))
                 features += [_Chance(fault, is_slip=False) for fault in faults]
@@ -165,12 +178,16 @@ def _does_harm(fault: Fault) -> bool:
     return not why_harmless(fault) and "subgraph" not in fault.subject.lower()
 
 
-def _worths(features: Sequence[Hashable]) -> list[int]:
+def _operator_of(feature: _Feature) -> str:
+    return feature.fault.operator if isinstance(feature, _Chance) else feature.operator
+
+
+def _worths(features: Sequence[_Feature]) -> list[int]:
     """The types that a fault comes in share its worth, or an operator with a dozen would use up a small budget."""
     edits = [item.fault for item in features if isinstance(item, _Chance) and not item.is_slip]
     types = collections.Counter(replace(fault, dtype="") for fault in edits)
 
-    def worth(feature: Hashable) -> int:
+    def worth(feature: _Feature) -> int:
         if isinstance(feature, _Chance):
             return _SLIP_WORTH if feature.is_slip else _FAULT_WORTH // types[replace(feature.fault, dtype="")]
         return _TRAIT_WORTH[feature.kind] if isinstance(feature, Trait) else _RANK_WORTH

@@ -110,7 +110,7 @@ def _window(node: Placed) -> list[int]:
 @dataclass(frozen=True)
 class Profile:
     name: str
-    digest: str  # of what it says, however the file lays that out
+    digest: str  # of its limits, however the file lays that out
     operators: frozenset[str] | None  # None is all
     common: Bounds
     own: Mapping[str, Bounds]  # by operator, with what it inherits

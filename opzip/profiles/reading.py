@@ -75,8 +75,9 @@ def _profile(table: dict[str, Any], stem: str) -> Profile:
         if operators and name not in operators:
             raise UsageError(f"limits.{name}: {name} is not in `operators`. Add it there, or drop its limits.")
         own[name] = _bounds(f"limits.{name}.", _typed(f"limits.{name}", limits, dict), common, [name])
+    title = _typed("name", table.pop("name", ""), str).strip() or stem
     digest = hashlib.sha256(orjson.dumps(table, option=orjson.OPT_SORT_KEYS)).hexdigest()[:8]
-    return Profile(_typed("name", table.get("name", stem), str), digest, operators, common, own)
+    return Profile(title, digest, operators, common, own)
 
 
 def _bounds(prefix: str, table: dict[str, Any], inherited: Bounds, operators: Collection[str]) -> Bounds:

@@ -132,7 +132,7 @@ def _cases_of(archive: Archive, source: Source) -> Iterator[tuple[str, _Case]]:
     for selected in source.cases:
         info, model = archive.case(selected.position), archive.model_at(selected.position)
         tested = info.under_test or presumed_under_test(operators_of(model))
-        settings = collections.defaultdict(set)
+        settings: dict[_Kernel, set[tuple[str, str]]] = collections.defaultdict(set)
         for node in placed_nodes(model):
             if node.operator.name in tested and not node.subgraph:
                 options = (trait.detail.partition("=")[::2] for trait in node.traits() if trait.kind == OPTION)
@@ -192,7 +192,7 @@ def _row(kernel: _Kernel, tally: _Tally, *, is_whole: bool) -> Row:
     for (name, value), outcomes in sorted(tally.settings.items(), key=lambda item: _in_order(*item[0])):
         if good := outcomes[best]:
             values[name].append(f"{value} ({good}{f' of {outcomes.total()}' * (good < outcomes.total())})")
-    ranks = [", ".join(values.pop(_RANK))] if _RANK in values else []
+    ranks = values.pop(_RANK, [])
     options = [f"{name}: {_listed(items)}" for name, items in values.items()]
     cases = [f"{count} {name.replace('_', ' ')}" for name, count in counts.most_common()]
     return Row(verdict, [[kernel[0]], [kernel[1]], [verdict], cases, ranks, options, _causes(tally.shortfalls)])
