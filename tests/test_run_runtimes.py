@@ -36,6 +36,8 @@ def statuses(folder, cases, *flags):
 
 
 def needs(runtime):
+    if runtime == "litert-gpu" and not os.environ.get("VK_ICD_FILENAMES"):
+        pytest.skip("needs a Vulkan driver, named in VK_ICD_FILENAMES")
     if BUILT_IN[runtime].extra and not importlib.util.find_spec(BUILT_IN[runtime].package):
         pytest.skip(f"needs the extra {runtime}")
 
@@ -72,6 +74,9 @@ def negation(dtype="float32", error=0):
         ("tflm", {"resized": "unsupported", "empty": "unsupported"}),
         ("openvino", {"state": "unsupported"}),
         ("opencv", {"state": "unsupported", "int8": "unsupported"}),
+        ("litert-gpu", {"state": "not_delegated", "empty": "crash", "resized": "unsupported"}),
+        ("tvm", {"state": "unsupported"}),
+        ("iree", {"state": "error", "empty": "unsupported"}),
     ],
 )
 def test_adapter(tmp_path, runtime, exceptions):

@@ -139,7 +139,8 @@ def _judge(runtime: Runtime, case: Case, targets: list[list[Target]]) -> dict[st
     except Exception as error:
         log = _printed()
         explained = runtime.explain(error, log, accepted=accepted)
-        verdict, earlier_log = {"status": explained.status, "message": explained.message}, f"{earlier_log}\n{log}"
+        verdict = {"status": explained.status, "message": explained.message, "left": explained.left}
+        earlier_log += f"\n{log}"
     runtime.close()
     return verdict if verdict["status"] == "pass" else {**verdict, "log": earlier_log.strip()}
 

@@ -18,7 +18,7 @@ _LACKING = frozenset({"string", *COMPLEX, *PACKED, *FLOAT8})
 
 
 class Adapter(Runtime):
-    refusal = re.compile(rf"{REFUSAL}|likely to have dynamic range quantization", re.IGNORECASE)
+    refusal = re.compile(rf"{REFUSAL}|NotImplemented|likely to have dynamic range quantization", re.IGNORECASE)
     version = importlib.metadata.version("apache-tvm")
     _machine: Any = None
 
