@@ -62,6 +62,13 @@ def test_what_rounds_nothing_stays_exact(names, inputs):
     assert not passes(case, np.nextafter(target(case).expected, np.float32(9)))
 
 
+def test_a_cast_may_round_either_way():
+    case = chain("CAST", [2049.5, 3], result="float16")
+    assert (passes(case, [2048, 3]), passes(case, [2048, 3], "stored")) == (True, False)
+    assert not passes(case, [2044, 3])
+    assert not passes(case, [2050, 3.002])
+
+
 def test_half_precision_fails():
     case = chain("MUL", [1.1, 2.3], [0.7, 3.9])
     rounded = target(case).expected.astype(np.float16)

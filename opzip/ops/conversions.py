@@ -3,6 +3,7 @@
 import numpy as np
 
 from opzip.model.graph import Tensor
+from opzip.ops import webgpu
 from opzip.ops.accuracy import EXACT, MOVES, OnGrid, Pointwise, Scaling, Slack
 from opzip.ops.call import Call, Raw
 from opzip.ops.draws import pointwise
@@ -45,6 +46,7 @@ define(
         _cast,
         EXACT,
         roles=(STORED,),
+        webgpu=webgpu.conversion,
         options="CastOptions",
         version=_cast_version,
         unspecified=[

@@ -11,8 +11,8 @@ import numpy as np
 
 from opzip.ops.call import Call
 from opzip.ops.fused import Activation
-from opzip.tensors import Array
-from opzip.tolerance.compare import EPSILON
+from opzip.tensors import Array, as_array
+from opzip.tolerance.compare import EPSILON, widen
 
 DIVISION = 2.5  # ULPs, which every operator that rounds is allowed
 TANH = 1e-5  # an absolute error. What tanh may inherit from sinh / cosh is less
@@ -79,6 +79,12 @@ def floored_quotient(op: Call, _: Array, a: Array, b: Array) -> Any:
 def remainder(op: Call, y: Array, a: Array, b: Array) -> Any:
     """As a - b * floor(a / b)."""
     return abs(b) * floored_quotient(op, y, a, b) + epsilon_of(op) * abs(a)
+
+
+def conversion(op: Call, y: Array, x: Array) -> Any:
+    """A value that the type cannot hold may be rounded either way."""
+    nearest = as_array(x.real, op.outputs[0].dtype)
+    return np.where(widen(nearest) == y, 0, epsilon_of(op) * abs(y))
 
 
 def tanh(*_: Any) -> float:

@@ -19,7 +19,10 @@ _SIGNAL = re.compile(r"^Error code: -(\d+)$", re.MULTILINE)
 
 
 class Adapter(Runtime):
-    refusal = re.compile(rf"{REFUSAL}|op illegal|illegal op|unregistered operation|must be tosa-conformant", re.IGNORECASE)
+    refusal = re.compile(
+        rf"{REFUSAL}|op illegal|illegal op|unregistered operation|must be tosa-conformant|legalize operation 'tosa\.",
+        re.IGNORECASE,
+    )
 
     def __init__(self, spec: RuntimeSpec) -> None:
         super().__init__(spec)

@@ -86,6 +86,10 @@ class Adapter(Runtime):
         printed = re.findall(r"^(?:ERROR:|E\d+ [^\]]+\]) (?:\[\S+\] )?(.+)", log, re.MULTILINE)
         return printed[0] if printed else message
 
+    def refuses_late(self, reason: str) -> bool:
+        """The type of an input or output is checked when its buffer is made."""
+        return self.refuses_a_type(reason)
+
     def _compile(self, content: bytes) -> Any:
         return CompiledModel.from_buffer(content, environment=self._environment, options=self._options)
 
