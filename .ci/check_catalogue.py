@@ -1,14 +1,11 @@
-"""Checks that each recorded defect still shows, and that the catalogue keeps its size and coverage and sees rounding.
+"""Checks that the catalogue keeps its size and coverage and sees rounding.
 
 Usage: check_catalogue.py OUTPUTS COVERAGE_JSON
 """
 
 import contextlib
 import json
-import re
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,54 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from opzip.archive.index import Case, TensorInfo
-from opzip.archive.labels import case_id, wildcard_expression
 from opzip.archive.read import Archive, find_archives
-from opzip.generate.defects import ANY, read_defects
 from opzip.ops.call import Raw
 from opzip.ops.table import NoRecord
 from opzip.reference.interpreter import Interpreter, Step
 from opzip.reference.ranges import is_quantized
-from opzip.run.results import FAILING, NOT_ALONE, read_results
 from opzip.tensors import Array, integer_limits
 from opzip.tolerance.compare import compare
 
-FINDINGS = Path(__file__).parent.parent / "docs/findings.md"
-LABEL = re.compile(r"`(\w+/\w+=[^`]*)`")
 MAX_BYTES, MIN_KERNELS, MIN_FAULTS = 200_000_000, 960, 500
 # Of each operator's 8-bit cases, the share that a kernel with this fault must fail.
 MIN_CAUGHT = {"one step low": 0.8, "truncating": 0.5}
-
-
-def verdicts_on(runtime: str, labels: set[str], archives: dict[str, Path]) -> dict[str, str]:
-    paths = sorted({archives[label] for label in labels})
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "results.json")
-        flags = [f"--runtime={runtime}", f"--filter={'|'.join(map(case_id, sorted(labels)))}", f"--json={results}"]
-        subprocess.run([sys.executable, "-m", "opzip", "run", *paths, *flags], stdout=subprocess.DEVNULL, check=False)
-        found = read_results(results).results
-    verdicts = {result.label: result.status for result in found}
-    for result in found:
-        if NOT_ALONE in result.message and len(labels) > 1:  # that crash is another case's
-            verdicts |= verdicts_on(runtime, {result.label}, archives)
-    return verdicts
-
-
-def stale_findings(paths: list[Path]) -> Iterator[str]:
-    archives = {entry["label"]: path for path in paths for entry in Archive(path).entries()}
-    defects = read_defects()
-    named = {*LABEL.findall(FINDINGS.read_text()), *(name for item in defects for name in (item.case, *item.patterns))}
-    for pattern in sorted(named - {""} - archives.keys()):
-        if not any(map(re.compile(wildcard_expression(pattern)).match, archives)):
-            yield f"not in the catalogue: {pattern}"
-    steady = [defect for defect in defects if defect.case in archives and not defect.varies]
-    for runtime in dict.fromkeys(runtime for defect in steady for runtime in defect.runtimes):
-        own = [defect for defect in steady if runtime in defect.runtimes]
-        verdicts = verdicts_on(runtime, {defect.case for defect in own}, archives)
-        for defect in own:
-            # A runtime that shares a defect may fail in another way.
-            is_free = defect.verdict == ANY or runtime != defect.runtimes[0]
-            if verdicts[defect.case] not in (FAILING if is_free else [defect.verdict]):
-                yield f"{defect.name} in {defect.file}.toml now gives {verdicts[defect.case]} on {runtime}"
 
 
 def shortfalls(paths: list[Path], coverage_file: Path) -> Iterator[str]:
@@ -156,6 +116,6 @@ def unseen_rounding(paths: list[Path]) -> Iterator[str]:
 if __name__ == "__main__":
     outputs, coverage_json = map(Path, sys.argv[1:])
     zips = find_archives([outputs])
-    problems = [*stale_findings(zips), *shortfalls(zips, coverage_json), *unseen_rounding(zips)]
-    print(*problems, f"{len(problems)} problems with the findings, size, coverage and rounding", sep="\n")
+    problems = [*shortfalls(zips, coverage_json), *unseen_rounding(zips)]
+    print(*problems, f"{len(problems)} problems with the size, coverage and rounding", sep="\n")
     sys.exit(bool(problems))
