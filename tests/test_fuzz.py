@@ -63,7 +63,7 @@ def test_the_findings_run_as_an_archive_and_their_operators_pass_alone(opzip, pa
         ("Single", "wrong", "ADD"),
         ("Crashing", "crash", ""),
     }
-    assert re.search(r"Pair that fail while each of their operators passes alone: \d", printed)
+    assert re.search(r"Pair that fail while none of their operators fails alone: \d", printed)
     assert re.search(r"Single that only repeat an operator's defect: ADD \d", printed)
     assert "ADD fails alone too" in (tmp_path / "r.html").read_text()
     assert re.search(r"pairs +1, or \d by the type", opzip("coverage", pair[0] / "found.zip").stdout)

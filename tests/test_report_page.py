@@ -213,10 +213,10 @@ def test_graphs_that_fail_only_as_a_whole(page):
     page.show(Run([graph, *repeats, Result("g/g_n=4", "r", "compiled", "g", {}, ("SUB",))], {"r": ""}))
     assert page.texts(".group b")[0] == "is wrong with MUL, which fails alone too"
     assert page.cell("SUB on r").text.split() == ["1", "compiled", "of", "1"]
-    page.follow("1 graph fails though its operators pass alone")
+    page.follow("1 graph fails though no operator fails alone")
     page.wait(lambda: page.texts("tbody td") == ["1 of 3"] * 2)
     page.cell("ADD on r").click()
-    assert page.texts("summary") == ["wrongits operators pass alone g_n=1"]
+    assert page.texts("summary") == ["wrongno operator fails alone g_n=1"]
     page.choose(verdict="repeats")
     assert page.texts("summary code") == ["g_n=2", "g_n=3"]
 

@@ -89,7 +89,7 @@ def _failed_graphs(run: Run, runtime: str) -> list[str]:
         counts = ", ".join(f"{name} {count}" for name, count in culprits.most_common())
         lines.append(f"Graphs on {runtime} that only repeat an operator's defect: {counts}.")
     if together := [item.label for item in graphs if not item.fails_alone]:
-        lines.append(f"Graphs on {runtime} that fail while each of their operators passes alone: {len(together)}.")
+        lines.append(f"Graphs on {runtime} that fail while none of their operators fails alone: {len(together)}.")
         lines += [f"  {label}" for label in listing(together)]
     return lines
 

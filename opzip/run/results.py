@@ -48,7 +48,7 @@ class Result:
     unreadable: bool = False  # the case is damaged, so its `error` says nothing of the runtime
     unstarted: bool = False  # the runtime could not be set up again, so its `error` says nothing of the case
     unlogged: bool = False  # a board's log has no verdict for it, which its `error` stands for
-    fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if all pass
+    fails_alone: str | None = None  # in a failed graph, the first operator that fails by itself; "" if none does
     left: tuple[str, ...] = ()  # with `not_delegated`, the operators that the delegate left, if it is known which
     node: str = ""  # what the one operator under test holds, as run/nodes.py writes it
     digest: str = ""  # the index's, of the model and the inputs
@@ -62,7 +62,7 @@ class Result:
     def full_message(self) -> str:
         if self.fails_alone is None:
             return self.message
-        blame = f"{self.fails_alone} fails alone too" if self.fails_alone else "each of its operators passes alone"
+        blame = f"{self.fails_alone} fails alone too" if self.fails_alone else "none of its operators fails alone"
         return f"{self.message}; {blame}"
 
     @property

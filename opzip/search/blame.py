@@ -20,7 +20,7 @@ _Try = tuple[Path, int, int]  # an archive, a case's position there, and an oper
 
 
 def fail_alone(pool: Pool, examination: Examination, cases: Sequence[Selected]) -> dict[int, str]:
-    """By each case's place: the first operator that fails on the reference's values by itself, or "" if all pass.
+    """By each case's place: the first operator that fails on the reference's values by itself, or "" if none does.
 
     A case is left out if that cannot be told.
     """

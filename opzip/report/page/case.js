@@ -41,7 +41,7 @@ function remarks({ item, column, outcome }) {
     outcome.known !== null && (outcome.nowPasses ? "unexpected" : "known"),
     item.changes?.[column]?.kind === "added" && "added",
     outcome.status === "delegated" && `without ${outcome.left.join(", ")}`,
-    outcome.failsAlone === "" && "its operators pass alone",
+    outcome.failsAlone === "" && "no operator fails alone",
   ].filter(Boolean);
 }
 
