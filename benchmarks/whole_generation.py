@@ -1,0 +1,42 @@
+"""Compares the whole of `opzip generate` with the same under `--converter=plain`, which is upstream's method.
+
+Both have one worker. Times are CPU seconds of the command and all that it starts, start-up included. Linux only.
+
+python benchmarks/whole_generation.py [flags of `opzip generate`, in place of the sets of upstream's kind]
+"""
+
+import ctypes
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from run_speed import PR_SET_CHILD_SUBREAPER, children_seconds
+
+UPSTREAM_KIND = ["--all", "--op_tests", str(Path(__file__).parent / "op_files/upstream_kind.py")]
+SAME_MODELS = Path(__file__).parent.parent / ".ci/same_models.py"
+
+
+def generate_seconds(folder: Path, flags: list[str]) -> float:
+    start = children_seconds()
+    command = [sys.executable, "-m", "opzip", "generate", str(folder), "--jobs=1", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return children_seconds() - start
+
+
+def main() -> int:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    flags = sys.argv[1:] or UPSTREAM_KIND
+    with tempfile.TemporaryDirectory() as folder:
+        folders = Path(folder, "batched"), Path(folder, "plain")
+        batched = generate_seconds(folders[0], flags)
+        print(f"batched: {batched:.1f} s", flush=True)
+        plain = generate_seconds(folders[1], [*flags, "--converter=plain"])
+        print(f"plain: {plain:.1f} s, which is {plain / batched:.1f}x as long", flush=True)
+        return subprocess.run([sys.executable, SAME_MODELS, *folders], check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
