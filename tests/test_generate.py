@@ -55,13 +55,13 @@ def test_every_case_is_confirmed_quietly_and_passes(opzip, generated):
         if case.info.confirmation != "confirmed"
     }
     assert unconfirmed == {"custom_shape=[1,2,3,3,1]"}
-    assert "57 pass, 1 unsupported" in opzip("run", folder).stdout
-    # Unknown rank, a default, a variable, a table and the two hooked cases.
-    assert "50 batched, 6 plain, 2 direct" in done.stdout
+    assert "59 pass, 1 unsupported" in opzip("run", folder).stdout
+    # Unknown rank, a default, a gather from a variable, a table and the two hooked cases.
+    assert "52 batched, 6 plain, 2 direct" in done.stdout
 
 
 def test_batched_and_plain_models_are_the_same(opzip, folder, tmp_path):
-    assert "56 plain" in opzip("generate", tmp_path, *EVERYTHING, "--converter=plain").stdout
+    assert "58 plain" in opzip("generate", tmp_path, *EVERYTHING, "--converter=plain").stdout
     for path in folder.glob("*.zip"):
         plain = cases(tmp_path / path.name)
         assert {name: case.content for name, case in cases(path).items()} == {

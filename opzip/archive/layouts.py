@@ -10,8 +10,6 @@ from opzip.archive.values import format_values
 from opzip.tensors import COMPLEX, FLOAT8, PACKED, Array
 from opzip.tolerance.modes import is_read_dequantized
 
-_LARGE_BYTES = 1 << 20
-
 
 @dataclass(frozen=True, slots=True)
 class TensorText:
@@ -20,7 +18,7 @@ class TensorText:
 
 
 def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[list[bytes], list[bytes]]:
-    """The `.inputs` and `_tests.txt` members, in pieces. They share a large tensor's text, which is not copied."""
+    """The `.inputs` and `_tests.txt` members, in pieces. They share each tensor's text, which is not copied."""
     table = [b"test_cases,%d\n" % len(invocations)]
     script = [b'load_model: "%b"\nreshape {\n' % (info.stem.rpartition("/")[2] + MODEL_SUFFIX).encode()]
     for tensor in info.inputs:
@@ -44,8 +42,6 @@ def format_layouts(info: CaseInfo, invocations: Sequence[Invocation]) -> tuple[l
             if number == 0:  # the reader takes a second output_shape for an error
                 script += _field(b"output_shape", tensor, _shape(tensor.shape))
         script.append(b"}\n")
-    if sum(map(len, table)) < _LARGE_BYTES:
-        return [b"".join(table)], [b"".join(script)]
     return table, script
 
 

@@ -15,6 +15,8 @@ from opzip.tensors import COMPLEX, DTYPES, FLOATS, PACKED, Array, from_raw, inte
 _CHUNK_BYTES = 1 << 18
 # The one float32 whose shortest form, read as a double and then narrowed, lands on its neighbour.
 _DOUBLE_ROUNDED, _DOUBLE_ROUNDED_IN_FULL = b"7.038531e-26", b"7.0385307e-26"
+_DOUBLE_ROUNDED_VALUE = np.float32(7.0385307e-26)
+_SHORT_BYTES = 1 << 11
 
 
 def format_values(array: Array) -> bytes:
@@ -39,7 +41,8 @@ def _dump(flat: Array) -> bytes:
 
 def _format_floats(flat: Array) -> bytes:
     text = _dump(flat)
-    if flat.itemsize == 4 and _DOUBLE_ROUNDED in text:
+    # Searching a long text takes half as long as writing it.
+    if flat.itemsize == 4 and (len(text) < _SHORT_BYTES or (abs(flat) == _DOUBLE_ROUNDED_VALUE).any()):
         text = text.replace(_DOUBLE_ROUNDED, _DOUBLE_ROUNDED_IN_FULL)
     if b"n" in text:  # JSON has null for NaN and the infinities
         text = text.replace(b"null", b"%r") % tuple(flat[~np.isfinite(flat)].tolist())

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
 import orjson
-from isal import isal_zlib
 
 from opzip.archive import index
 from opzip.archive.binary import pack_tensors
@@ -16,6 +15,7 @@ from opzip.archive.folders import MEMBER_LIMIT
 from opzip.archive.index import CaseInfo, Confirmation, Invocation
 from opzip.archive.layouts import format_layouts, suits_upstream_reader
 from opzip.archive.limits import has_limits, pack_limits
+from opzip.archive.members import Member, Packer, streamed
 from opzip.errors import UsageError
 
 
@@ -24,7 +24,7 @@ class PackedCase:
     """A case as the bytes that go into a zip, and what the summary needs to know of it."""
 
     label: str
-    members: list[tuple[str, list[bytes]]]  # each name, and its content in pieces
+    members: list[Member]
     index_entry: bytes
     manifest_line: str  # empty if it is listed in the index only
     confirmation: Confirmation
@@ -65,7 +65,11 @@ def pack_case(
     line = ""
     if passes_upstream and info.confirmation != "disputed" and suits_upstream_reader(info, invocations):
         line = f"{info.stem}\n" if info.stem == info.label else f"{info.stem} {info.label}\n"
-    named = [(info.stem + suffix, member) for suffix, member in members]
+    packer = Packer()
+    named = [
+        (packer.stored if suffix == index.TENSORS_SUFFIX else packer.deflated)(info.stem + suffix, pieces)
+        for suffix, pieces in members
+    ]
     entry = orjson.dumps(info)
     return PackedCase(info.label, named, entry, line, info.confirmation, info.note, info.digest, info.format_version)
 
@@ -74,7 +78,7 @@ class ArchiveWriter:
     """The manifest and the index are spooled to disk, so that memory does not follow their size."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file, "w")
+        self._file, self._zip = file, zipfile.ZipFile(file, "w")
         self._manifest = tempfile.TemporaryFile()  # noqa: SIM115
         self._entries = tempfile.TemporaryFile()  # noqa: SIM115
         self._format_version = 1
@@ -87,31 +91,30 @@ class ArchiveWriter:
             self._zip.close()
 
     def add_case(self, case: PackedCase) -> None:
-        for name, pieces in case.members:
-            self._add(name, pieces)
+        for member in case.members:
+            self._add(member)
         self._format_version = max(self._format_version, case.format_version)
         self._manifest.write(case.manifest_line.encode())
         self._entries.write((b",\n" if self._entries.tell() else b"\n") + case.index_entry)
 
     def add_text(self, name: str, pieces: Iterable[str]) -> None:
-        self._add(name, (piece.encode(errors="replace") for piece in pieces))
+        self._add(streamed(name, (piece.encode(errors="replace") for piece in pieces)))
 
     def finish(self, header: Mapping[str, Any]) -> None:
         """Writes the manifest, and the index with `header`'s fields ahead of its cases."""
         opening = orjson.dumps({"format_version": self._format_version, **header})[:-1] + b',"cases":['
         self._manifest.seek(0)
         self._entries.seek(0)
-        self._add(index.MANIFEST, self._manifest)
-        self._add(index.INDEX, itertools.chain([opening], self._entries, [b"\n]}\n"]))
+        self._add(streamed(index.MANIFEST, self._manifest))
+        self._add(streamed(index.INDEX, itertools.chain([opening], self._entries, [b"\n]}\n"])))
 
-    def _add(self, name: str, pieces: Iterable[bytes]) -> None:
-        entry = zipfile.ZipInfo(name)  # dated 1980
-        is_deflated = not name.endswith(index.TENSORS_SUFFIX)
-        entry.compress_type = zipfile.ZIP_DEFLATED if is_deflated else zipfile.ZIP_STORED
-        entry.external_attr = 0o100644 << 16
-        with self._zip.open(entry, "w") as member:
-            # ISA-L deflates three times as fast as zlib's fastest level, and as small. zipfile has no option for it.
-            if is_deflated:
-                member._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
-            for piece in pieces:
-                member.write(piece)
+    def _add(self, member: Member) -> None:
+        """zipfile has no call for what is deflated already, so it is left to write the directory alone."""
+        entry = zipfile.ZipInfo(member.name)  # dated 1980
+        entry.compress_type = zipfile.ZIP_DEFLATED if member.is_deflated else zipfile.ZIP_STORED
+        entry.external_attr, entry.header_offset = 0o100644 << 16, self._zip.start_dir
+        entry.file_size, entry.compress_size, entry.CRC = member.size, member.nbytes, member.crc
+        header = entry.FileHeader()
+        self._file.writelines([header, *member.stored])
+        self._zip.filelist.append(entry)
+        self._zip.start_dir += len(header) + member.nbytes

@@ -28,7 +28,7 @@ def seed_streams(seed: int, *names: str) -> int:
 def create_tensor_data(dtype: Any, shape: Shape, min_value: float = -100, max_value: float = 100) -> Array:
     """Uniform values. An integer maximum is inclusive, and an integer range is cut to what the type holds."""
     name = type_name(dtype)
-    size = () if shape is None else tuple(int(side) for side in np.atleast_1d(shape))
+    size = () if shape is None else tuple(map(int, shape if isinstance(shape, list | tuple) else np.atleast_1d(shape)))
     if name in FLOATS:
         return as_array(np.random.uniform(min_value, max_value, size), name)
     if name in COMPLEX:

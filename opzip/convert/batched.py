@@ -27,7 +27,7 @@ _QUANTIZATION_AWARE = ("FakeQuantWithMinMax", "QuantizeAndDequantize")
 
 
 def can_batch(case: CaseGraph, settings: Settings) -> bool:
-    graph_def = case.session.graph_def
+    graph_def = case.graph_def
     nodes = [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
     ops = {node.op for node in nodes}
     if any(map(private.is_stateful, ops - _RANDOM)) or ops & _V1_CONTROL_FLOW:
@@ -109,11 +109,11 @@ def _flags(settings: Settings) -> bytes:
 
 
 def _merge(cases: Sequence[CaseGraph]) -> tuple[Any, list[tuple[str, list[int]]], list[str]]:
-    merged = tf.compat.v1.GraphDef(versions=cases[0].session.graph_def.versions)
+    merged = tf.compat.v1.GraphDef(versions=cases[0].graph_def.versions)
     inputs, outputs = [], []
     for number, case in enumerate(cases):
         prefix = f"c{number}_"
-        graph_def = case.session.graph_def
+        graph_def = case.graph_def
         if graph_def.library.function:
             graph_def = rename_functions(graph_def, prefix)
             merged.library.function.extend(graph_def.library.function)

@@ -30,8 +30,11 @@ def why_batching_fails() -> str | None:
             cut = list(batched.convert_together([neighbour, fast], settings))[1]
             if cut is None:
                 return "its converter refuses a GraphDef"
-            if batched.finish(cut, fast, settings).content != convert_plain(slow, declaration, parameters).content:
+            public = convert_plain(slow, declaration, parameters).content
+            if batched.finish(cut, fast, settings).content != public:
                 return "a batched model differs from the public converter's"
+        if convert_plain(fast, declaration, parameters).content != public:
+            return "a model that is converted alone differs from the public converter's"
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +11,19 @@ import numpy as np
 import tensorflow as tf
 
 from opzip.archive.index import Invocation
-from opzip.cases.data import create_tensor_data
 from opzip.cases.declaration import Declaration
 from opzip.cases.grid import Parameters
 from opzip.convert import private
 from opzip.convert.oracle import Session
 from opzip.convert.recipes import Recipe, take_recipes
+from opzip.convert.variables import with_constants
 from opzip.errors import UsageError
 from opzip.tensors import FLOATS, Array, as_array, to_raw, type_name
 
 REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)  # of a grid point, by TensorFlow
 _UNIFORM_CALIBRATION_SAMPLES = 100
 _DRAWN_CALIBRATION_SAMPLES = 3
-_CALIBRATION_ELEMENTS_AT_ONCE = 1 << 20
+_CALIBRATION_ELEMENTS_AT_ONCE = 1 << 16  # they stay in the cache
 
 
 @dataclass
@@ -35,11 +36,18 @@ class CaseGraph:
     input_range: tuple[float, float]
     seed: int
 
+    @functools.cached_property
+    def graph_def(self) -> Any:
+        """What goes into a batch."""
+        ends = [*self.inputs.values(), *self.outputs.values()]
+        frozen = with_constants(self.session, ends) if self.session.graph.get_collection("variables") else None
+        return frozen or self.session.graph_def
+
     def calibration_samples(self) -> Iterator[list[Array]]:
         """The same however many samples the case has, so that the model is too."""
-        np.random.seed(self.seed ^ 1)
         first = self.samples[0].inputs
         if self.recipes:
+            np.random.seed(self.seed ^ 1)
             yield first
             for _ in range(_DRAWN_CALIBRATION_SAMPLES):
                 drawn = _draw(self.recipes, self.inputs.values())
@@ -49,15 +57,15 @@ class CaseGraph:
                     for new, old in zip(drawn, first, strict=True)
                 ]
             return
-        remaining = _UNIFORM_CALIBRATION_SAMPLES
+        # They are a hundred times the case's own data, and this stream is four times as fast as the global one.
+        stream, remaining = np.random.Generator(np.random.SFC64(self.seed)), _UNIFORM_CALIBRATION_SAMPLES
         while count := min(remaining, 1 + _CALIBRATION_ELEMENTS_AT_ONCE // (1 + sum(array.size for array in first))):
             remaining -= count
             stacks = [
-                create_tensor_data(array.dtype, (count, *array.shape), *self.input_range) if _is_float(array) else None
+                _uniform(stream, count, array, *self.input_range) if _is_float(array) else [array] * count
                 for array in first
             ]
-            for i in range(count):
-                yield [array if stack is None else stack[i, ...] for array, stack in zip(first, stacks, strict=True)]
+            yield from map(list, zip(*stacks, strict=True)) if stacks else [[]] * count
 
 
 def build_case_graph(
@@ -72,7 +80,7 @@ def build_case_graph(
             raise UsageError("The function that builds the graph must return (inputs, outputs).")
         recipes = take_recipes(graph)
         constants = {name for name, recipe in recipes.items() if recipe.draw is None}
-        inputs = [item for item in tf.nest.flatten(built[0]) if tf.is_tensor(item) and item.name not in constants]
+        inputs = [item for item in tf.nest.flatten(built[0]) if _is_tensor(item) and item.name not in constants]
         outputs = [
             item if isinstance(item, tf.Tensor) else tf.convert_to_tensor(item) for item in tf.nest.flatten(built[1])
         ]
@@ -109,6 +117,18 @@ def _horizon(ahead: bool) -> Any:
         return contextlib.nullcontext()
     day = datetime.date.today() + datetime.timedelta(days=30)
     return tf.compat.forward_compatibility_horizon(day.year, day.month, day.day)
+
+
+def _uniform(stream: np.random.Generator, count: int, like: Array, low: float, high: float) -> list[Array]:
+    values = stream.random((count, *like.shape), np.float32)
+    values *= high - low
+    values += low
+    values = values.astype(like.dtype, copy=False)
+    return [values[i, ...] for i in range(count)]
+
+
+def _is_tensor(item: Any) -> bool:
+    return not isinstance(item, list | tuple) and (isinstance(item, tf.Tensor) or tf.is_tensor(item))  # which is slow
 
 
 def _is_float(array: Array) -> bool:
@@ -154,7 +174,7 @@ def _from_callback(
         given = _by_input(tf.nest.flatten(built[0]), values)
         fed = {getattr(key, "name", key): value for key, value in session.last_feeds.items()}
         values = [_value_of(tensor, given, fed, session) for tensor in inputs]
-        if tf.is_tensor(built[1]):
+        if _is_tensor(built[1]):
             results = [results]
         elif len(results) != len(outputs) or isinstance(results, dict):
             results = tf.nest.flatten(results)
@@ -168,7 +188,7 @@ def _by_input(inputs: list[Any], values: Sequence[Any]) -> dict[str, Any]:
     """Either list may hold None, in step with the other or not."""
     if len(inputs) != len(values):
         inputs, values = ([item for item in items if item is not None] for items in (inputs, values))
-    return {item.name: value for item, value in zip(inputs, values, strict=False) if tf.is_tensor(item)}
+    return {item.name: value for item, value in zip(inputs, values, strict=False) if _is_tensor(item)}
 
 
 def _value_of(tensor: tf.Tensor, given: dict[str, Any], fed: dict[str, Any], session: Session) -> Any:

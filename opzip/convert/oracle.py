@@ -27,7 +27,7 @@ class Session:
     def __init__(self, graph: tf.Graph, fast: bool) -> None:
         self.graph = graph
         self.last_feeds: Mapping[Any, Any] = {}
-        self._fast = fast
+        self.is_fast = fast
         self._real: Any = None
         self._graph_def: Any = None
         self._graph_version = -1
@@ -44,7 +44,8 @@ class Session:
     @property
     def real(self) -> Any:
         if self._real is None:
-            self._real = tf.compat.v1.Session(graph=self.graph, config=_config(optimize=False) if self._fast else None)
+            config = _config(optimize=False) if self.is_fast else None
+            self._real = tf.compat.v1.Session(graph=self.graph, config=config)
         return self._real
 
     @property
@@ -58,9 +59,14 @@ class Session:
             self._real.close()
             self._real = None
 
+    def release(self) -> None:
+        """Closes it unless it holds variables' values, which the plain route may yet need."""
+        if not self.graph.get_collection("variables"):
+            self.close()
+
     def run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, **more: Any) -> Any:
         self.last_feeds = feed_dict or {}
-        if self._fast and self._real is None and not more:
+        if self.is_fast and self._real is None and not more:
             try:
                 return self._run_kernels(fetches, self.last_feeds)
             except (_NeedsSession, tf.errors.OpError, ValueError, TypeError, OverflowError):

@@ -67,7 +67,8 @@ def convert_saved_model(
 
     settings = Settings.of(options, extra_convert_options or ExtraConvertOptions(), test_params or {})
     try:
-        converter = tf.lite.TFLiteConverter.from_saved_model(saved_model_dir, [SIGNATURE_KEY])
+        open_model = private.from_saved_model if case.session.is_fast else tf.lite.TFLiteConverter.from_saved_model
+        converter = open_model(saved_model_dir, [SIGNATURE_KEY])
         settings.configure(converter, calibration)
         private.watch_float_model(converter, float_models.append)
         return converter.convert(), ""

@@ -21,6 +21,11 @@ def blank_converter() -> Any:
     return _module("lite.python.lite").TFLiteConverterBaseV2()
 
 
+def from_saved_model(folder: str, keys: list[str]) -> Any:
+    """The converter that the public call returns, without first loading the model into objects that it then drops."""
+    return _module("lite.python.lite").TFLiteSavedModelConverterV2(folder, {"serve"}, keys)
+
+
 def set_experimental(converter: Any, name: str) -> None:
     if not hasattr(converter, f"_experimental_{name}"):
         raise ValueError(f"this version of TensorFlow has no converter option {name}")

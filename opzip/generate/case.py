@@ -69,7 +69,7 @@ class Draft:
         settings = Settings.of(declaration.options, declaration.extra, self._parameters)
         unhooked = declaration.options.tflite_convert_function is convert_saved_model
         if job.batched and unhooked and batched.can_batch(graph, settings):
-            graph.session.close()
+            graph.session.release()
             self.settings = settings
 
     @property
@@ -82,7 +82,7 @@ class Draft:
 
     @property
     def nbytes(self) -> int:
-        model = self.source.session.graph_def.ByteSize() if self.settings and isinstance(self.source, CaseGraph) else 0
+        model = self.source.graph_def.ByteSize() if self.settings and isinstance(self.source, CaseGraph) else 0
         return model + sum(array.nbytes for sample in self.source.samples for array in sample.inputs + sample.outputs)
 
     def finish(self) -> Outcome:

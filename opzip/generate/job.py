@@ -70,7 +70,7 @@ class Outcome:
 
     @property
     def nbytes(self) -> int:
-        return sum(len(piece) for case in self.cases for _, pieces in case.members for piece in pieces)
+        return sum(member.nbytes for case in self.cases for member in case.members)
 
 
 @dataclass(frozen=True)

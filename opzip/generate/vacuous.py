@@ -47,7 +47,8 @@ def _ends(invocation: Invocation, position: int, tolerance: Tolerance) -> list[A
     with np.errstate(all="ignore"):
         bound = 0 if limits else tolerance.bound(expected)
         low, high = (widen(limits.low), widen(limits.high)) if limits else (values - bound, values + bound)
-    return [np.asarray(array)[np.isfinite(values)] for array in (values, low, high)]
+    finite = ... if (is_finite := np.isfinite(values)).all() else is_finite
+    return [np.asarray(array)[finite].ravel() for array in (values, low, high)]
 
 
 def _what_passes(tensor: Tensor, values: Array, low: Array, high: Array) -> str | None:

@@ -134,6 +134,9 @@ def start_fork_server(preload: Sequence[str]) -> dict[str, str | None]:
     needed = {
         "PYTHONHASHSEED": "0",  # an op file may iterate over a set
         "OPENBLAS_NUM_THREADS": "1",  # the pool is the parallelism, and idle BLAS threads spin
+        # glibc then keeps freed arrays' pages for the next, where it would have each page mapped and zeroed anew.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
         "PYTHONSAFEPATH": "1",  # import what this process does, and not from the current folder
         "PYTHONPATH": os.pathsep.join(sys.path),
     }

@@ -75,6 +75,19 @@ def make_variables_tests(options):
 
 
 @register_make_test_function()
+def make_read_variables_tests(options):
+    def build_graph(parameters):
+        x, weights = tf.placeholder(tf.float32, [2, 3], name="x"), tf.Variable(create_tensor_data(np.float32, [4, 3]))
+        return [x], [x + tf.gather(weights, 1) if parameters["gathered"] else tf.matmul(x, weights, transpose_b=True)]
+
+    def build_inputs(parameters, sess, inputs, outputs):
+        sess.run(tf.global_variables_initializer())
+        return feed(parameters, sess, inputs, outputs)
+
+    make_zip_of_tests(options, [{"gathered": [False, True]}], build_graph, build_inputs)
+
+
+@register_make_test_function()
 def make_table_tests(options):
     def build_graph(parameters):
         keys = tf.placeholder(tf.int64, [3], name="keys")
