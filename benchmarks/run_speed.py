@@ -5,6 +5,7 @@ Times are CPU seconds, of the command and all that it starts, so other work on t
 python benchmarks/run_speed.py [ZIP_OR_FOLDER...]
 """
 
+import compileall
 import contextlib
 import ctypes
 import os
@@ -47,6 +48,12 @@ def bare_seconds(case: Case) -> float:
     except (RuntimeError, ValueError):
         pass  # a refusal takes time in `opzip run` too
     return time.process_time() - start
+
+
+def prepare() -> None:
+    """Commands then start from bytecode, as installed ones do, and their orphans' time is counted."""
+    compileall.compile_dir(Path(__file__).parent.parent / "opzip", quiet=1)
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
 def children_seconds() -> float:
@@ -94,7 +101,7 @@ def write_binary(path: Path, cases: list[Case]) -> Path:
 
 
 def main() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    prepare()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cases.zip")
         one_case = write_archive(Path(folder, "one.zip"), [add_case()])

@@ -3,14 +3,13 @@
 python benchmarks/server_speed.py ZIP_OR_FOLDER... [flags of `opzip run` that select cases]
 """
 
-import ctypes
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from run_speed import PR_SET_CHILD_SUBREAPER, children_seconds
+from run_speed import children_seconds, prepare
 
 from opzip.run.results import read_results
 
@@ -22,7 +21,7 @@ WAYS = {
 
 
 def main() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    prepare()
     verdicts = []
     for flag, words in WAYS.items():
         with tempfile.TemporaryDirectory() as folder:

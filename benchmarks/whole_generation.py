@@ -5,13 +5,12 @@ Both have one worker. Times are CPU seconds of the command and all that it start
 python benchmarks/whole_generation.py [flags of `opzip generate`, in place of the sets of upstream's kind]
 """
 
-import ctypes
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from run_speed import PR_SET_CHILD_SUBREAPER, children_seconds
+from run_speed import children_seconds, prepare
 
 UPSTREAM_KIND = ["--all", "--op_tests", str(Path(__file__).parent / "op_files/upstream_kind.py")]
 SAME_MODELS = Path(__file__).parent.parent / ".ci/same_models.py"
@@ -27,7 +26,7 @@ def generate_seconds(folder: Path, flags: list[str]) -> float:
 
 
 def main() -> int:
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    prepare()
     flags = sys.argv[1:] or UPSTREAM_KIND
     with tempfile.TemporaryDirectory() as folder:
         folders = Path(folder, "batched"), Path(folder, "plain")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import posixpath
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -19,8 +20,11 @@ from opzip.errors import UsageError
 MEMBER_LIMIT = 1 << 30
 _DEEPEST_NESTING = 4
 _CHUNK = 1 << 20
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_USUAL_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+_UNUSUAL_FLAGS = 0b110_0001  # encrypted or patched
 _INFLATING = zlib.error, cast(type[Exception], isal_zlib.error)
-_DAMAGE = (zipfile.BadZipFile, *_INFLATING, EOFError, RuntimeError, OSError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, *_INFLATING, EOFError, struct.error, RuntimeError, OSError, ValueError)
 
 
 def is_litter(name: str) -> bool:
@@ -65,8 +69,8 @@ class ZipFolder:
     def read(self, name: str) -> bytes:
         with _reading(self.path, name):
             entry = self._entry(name)
-            if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                return _read_with_isal(self.zip, entry)
+            if self.zip.fp and (content := _read_directly(self.zip.fp, entry)) is not None:
+                return content
             with self.zip.open(entry) as file:
                 return file.read(entry.file_size + 1)  # bounded, since a zip can understate a size
 
@@ -96,13 +100,18 @@ class ZipFolder:
         return entry
 
 
-def _read_with_isal(opened: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    """It inflates and sums several times as fast as zlib. An entry that is stored and has no CRC gives it the bytes."""
-    as_stored = zipfile.ZipInfo(entry.orig_filename)
-    as_stored.header_offset, as_stored.flag_bits = entry.header_offset, entry.flag_bits
-    as_stored.file_size = as_stored.compress_size = entry.compress_size
-    with opened.open(as_stored) as file:
-        content = file.read(entry.compress_size)
+def _read_directly(file: IO[bytes], entry: zipfile.ZipInfo) -> bytes | None:
+    """Several times as fast as zipfile, for small and large members. None for one that is at all unusual."""
+    name = entry.orig_filename.encode(errors="replace")
+    file.seek(entry.header_offset)
+    header = file.read(_LOCAL_HEADER.size + len(name))
+    if entry.compress_type not in _USUAL_METHODS or entry.flag_bits & _UNUSUAL_FLAGS or not header.endswith(name):
+        return None
+    signature, name_size, extra_size = _LOCAL_HEADER.unpack_from(header)
+    if (signature, name_size) != (b"PK\x03\x04", len(name)):
+        return None
+    file.read(extra_size)
+    content = file.read(entry.compress_size)
     if entry.compress_type == zipfile.ZIP_DEFLATED:
         content = isal_zlib.decompressobj(-15).decompress(content, entry.file_size + 1)  # a zip can understate a size
     if len(content) != entry.file_size or isal_zlib.crc32(content) != entry.CRC:

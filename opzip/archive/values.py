@@ -54,8 +54,7 @@ def parse_values(text: bytes, dtype: str, shape: Sequence[int]) -> Array:
     count = math.prod(shape)
     if dtype == "string":
         return from_raw(bytes.fromhex(text.decode()), dtype, shape) if count else np.empty(shape, object)
-    with np.errstate(over="ignore"):
-        chunks = [_parse_chunk(chunk, dtype) for chunk in _chunks(text)]
+    chunks = [_parse_chunk(chunk, dtype) for chunk in _chunks(text)]
     flat = chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, DTYPES[dtype]), *chunks])
     if flat.size != count:
         raise ValueError(f"{flat.size} values for shape {list(shape)}")
@@ -72,6 +71,7 @@ def _chunks(text: bytes) -> Iterator[bytes]:
         start = end + 1
 
 
+@np.errstate(over="ignore")
 def _parse_chunk(text: bytes, dtype: str) -> Array:
     numbers: list[Any]
     if dtype in COMPLEX:

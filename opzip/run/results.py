@@ -1,6 +1,7 @@
 """The verdicts of a run, and the JSON file that keeps them."""
 
 import contextlib
+import operator
 import re
 import shlex
 from collections.abc import Iterable
@@ -53,6 +54,10 @@ class Result:
     node: str = ""  # what the one operator under test holds, as run/nodes.py writes it
     digest: str = ""  # the index's, of the model and the inputs
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A frozen dataclass's own way takes three times as long, and each result crosses from a worker."""
+        return Result, _values_of(self)
+
     @property
     def is_a_failed_graph(self) -> bool:
         """A time-out is left out, since trying each operator could cost as many more."""
@@ -72,6 +77,9 @@ class Result:
     @property
     def judged(self) -> bool:
         return not (self.unreadable or self.unstarted or self.unlogged)
+
+
+_values_of = operator.attrgetter(*(item.name for item in fields(Result)))
 
 
 @dataclass(frozen=True)

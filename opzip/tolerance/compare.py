@@ -40,6 +40,7 @@ class Tolerance:
 
 EXACT = Tolerance()
 _BLOCK = 1 << 16  # elements at a time, so that the temporaries stay small and in the cache
+_FEW = 1 << 12  # elements, whose bytes are compared in less time than NumPy takes to start
 EPSILON = {name: float(ml_dtypes.finfo(DTYPES[name]).eps) for name in INEXACT}
 
 
@@ -99,6 +100,8 @@ def compare(expected: Array, actual: Array, tolerance: Any) -> Mismatch | None:
         return Mismatch(f"expected type {type_name(expected.dtype)}, got {type_name(actual.dtype)}")
     if actual.shape != expected.shape:
         return Mismatch(f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
+    if expected.size <= _FEW and expected.dtype != object and expected.tobytes() == actual.tobytes():
+        return _drift(expected, actual, tolerance.drift) if isinstance(tolerance, Limits) else None
     wanted, got = expected.ravel(), actual.ravel()
     failed, worst, worst_excess, worst_bound = 0, 0, 0.0, 0.0
     with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """The inside of a worker process: its loop, and what a task may call."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import pickle
@@ -112,6 +113,7 @@ def serve(
     _This.notes = Notes(folder, printed)
     _This.program_note = os.open(folder / PROGRAM_NOTE, os.O_WRONLY | os.O_CREAT)
     os.setpgid(0, pool.recv())
+    gc.freeze()  # collecting would visit, and so copy, every page that it shares with the fork server
     while True:
         request = pool.recv_bytes()
         try:
