@@ -23,7 +23,7 @@ from opzip.tensors import FLOATS, Array, as_array, to_raw, type_name
 REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)  # of a grid point, by TensorFlow
 _UNIFORM_CALIBRATION_SAMPLES = 100
 _DRAWN_CALIBRATION_SAMPLES = 3
-_CALIBRATION_ELEMENTS_AT_ONCE = 1 << 16  # they stay in the cache
+_CALIBRATION_ELEMENTS_AT_ONCE = 1 << 15  # they stay in the cache
 
 
 @dataclass
@@ -57,8 +57,8 @@ class CaseGraph:
                     for new, old in zip(drawn, first, strict=True)
                 ]
             return
-        # They are a hundred times the case's own data, and this stream is four times as fast as the global one.
-        stream, remaining = np.random.Generator(np.random.SFC64(self.seed)), _UNIFORM_CALIBRATION_SAMPLES
+        # They are a hundred times the case's own data, and this stream is several times as fast as the global one.
+        stream, remaining = np.random.SFC64(self.seed), _UNIFORM_CALIBRATION_SAMPLES
         while count := min(remaining, 1 + _CALIBRATION_ELEMENTS_AT_ONCE // (1 + sum(array.size for array in first))):
             remaining -= count
             stacks = [
@@ -119,11 +119,13 @@ def _horizon(ahead: bool) -> Any:
     return tf.compat.forward_compatibility_horizon(day.year, day.month, day.day)
 
 
-def _uniform(stream: np.random.Generator, count: int, like: Array, low: float, high: float) -> list[Array]:
-    values = stream.random((count, *like.shape), np.float32)
-    values *= high - low
-    values += low
-    values = values.astype(like.dtype, copy=False)
+def _uniform(stream: np.random.BitGenerator, count: int, like: Array, low: float, high: float) -> list[Array]:
+    """The middles of 2^32 steps, so that neither end of the range comes up as a zero to divide by."""
+    size, step = count * like.size, (float(high) - float(low)) / 2**32
+    values = stream.random_raw((size + 1) // 2).view(np.int32)[:size].astype(np.float64)
+    values *= step
+    values += (high + low + step) / 2
+    values = values.astype(like.dtype, copy=False).reshape(count, *like.shape)
     return [values[i, ...] for i in range(count)]
 
 

@@ -14,7 +14,7 @@ from opzip.generate.loader import call_set, explain
 from opzip.generate.logs import steady
 from opzip.workers.pool import SEVERAL, take_log, working_on
 
-_BATCH_BYTES = 8 << 20  # of tensors; their text takes several times that
+_BATCH_BYTES = 16 << 20  # of tensors, and about as much of deflated text
 
 
 class Batch:

@@ -69,7 +69,12 @@ def read_defects(folder: Path = FOLDER) -> list[Defect]:
 
 def is_catalogue(job: Job) -> bool:
     """The record says nothing of other op files, though their labels may match its patterns."""
-    return all(Path(path).resolve().parent == FOLDER.parent for path in job.op_files or ())
+    return all(map(_is_in_catalogue, job.op_files or ()))
+
+
+@cache
+def _is_in_catalogue(path: str) -> bool:
+    return Path(path).resolve().parent == FOLDER.parent
 
 
 def with_defects(claims: Claims, label: str) -> Claims:

@@ -68,10 +68,6 @@ class Outcome:
     cpu: str = ""
     noise: str = ""  # TensorFlow's own output, under --verbose
 
-    @property
-    def nbytes(self) -> int:
-        return sum(member.nbytes for case in self.cases for member in case.members)
-
 
 @dataclass(frozen=True)
 class WorkerStep:

@@ -22,7 +22,6 @@ from opzip.workers.notes import Notes
 SEVERAL = -1  # the blame for work on many items at once, which is found by bisection
 SETUP_SECONDS = 300  # for what is not work on an item
 PROGRAM_NOTE = "program"  # the file that names the process group of a running program
-_RESULT_BYTES_PER_TASK = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Task:
     context: Any
     items: Sequence[Any]
     timeout: float  # seconds between two calls of `working_on`
-    # A task hands back what it has after this long, or once its results' `nbytes` grow large; the rest is queued anew.
+    # A task hands back what it has after this long, and the rest is queued anew.
     patience: float = float("inf")
 
 
@@ -128,12 +127,11 @@ def _execute(task: Task) -> tuple[list[Any], float]:
     _This.timeout = task.timeout
     working_on(SEVERAL)
     take_log()
-    results, size = [], 0
+    results = []
     with contextlib.closing(task.function(task.context, task.items)) as produced:  # type: ignore[type-var]
         for result in produced:
             results.append(result)
-            size += getattr(result, "nbytes", 0)
-            if size > _RESULT_BYTES_PER_TASK or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 break
     working_on(SEVERAL, SETUP_SECONDS)
     return results, time.process_time() - cpu_start
