@@ -12,6 +12,17 @@ UNSUPPORTED = 77
 NOT_IN_NUMPY = ("int2", "int4", "uint4", "float8_e4m3fn", "float8_e5m2", "bfloat16", "string")
 
 
+def invoke(interpreter: Interpreter, call: dict, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    if call.get("signature"):  # a user's own model may have none
+        fed = {tensor["name"]: values for tensor, values in zip(call["inputs"], inputs, strict=True)}
+        outputs = interpreter.get_signature_runner(call["signature"])(**fed)  # which resizes the inputs
+        return [outputs[tensor["name"]] for tensor in call["outputs"]]
+    for tensor, values in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(tensor["index"], values)
+    interpreter.invoke()
+    return [interpreter.get_tensor(tensor["index"]) for tensor in interpreter.get_output_details()]
+
+
 def run_case(folder: Path, calls_file: Path | None = None) -> int:
     case = json.loads((folder / "case.json").read_text())
     for tensor in case["inputs"] + case["outputs"]:
@@ -32,13 +43,11 @@ def run_case(folder: Path, calls_file: Path | None = None) -> int:
     calls = json.loads(calls_file.read_text()) if calls_file else [case] * case["invocations"]
     for invocation, call in enumerate(calls):
         suffix = f".{invocation}" if invocation else ""
-        fed = {}
-        for position, tensor in enumerate(call["inputs"]):
-            values = np.fromfile(folder / f"input_{position}{suffix}.bin", tensor["dtype"])
-            fed[tensor["name"]] = values.reshape(tensor["shape"])
-        outputs = interpreter.get_signature_runner(call.get("signature"))(**fed)  # which resizes the inputs
-        for position, tensor in enumerate(call["outputs"]):
-            values = outputs[tensor["name"]]
+        fed = [
+            np.fromfile(folder / f"input_{position}{suffix}.bin", tensor["dtype"]).reshape(tensor["shape"])
+            for position, tensor in enumerate(call["inputs"])
+        ]
+        for position, values in enumerate(invoke(interpreter, call, fed)):
             (folder / f"output_{position}{suffix}.bin").write_bytes(values.tobytes())
             (folder / f"output_{position}{suffix}.shape").write_text(",".join(map(str, values.shape)))
     return 0

@@ -1,7 +1,10 @@
 """`opzip locate`, on LiteRT with planted faults."""
 
 import re
+import shlex
+import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from opzip.archive.read import Archive
 from opzip.cli import main
 from opzip.graphs.drawing import draw_graph
 from opzip.model.read import read_model
+from opzip.model.write import write_model
 
 PLUGIN = f"--runtime={Path(__file__).with_name('planted_chains.py')}:Planted"
 
@@ -50,6 +54,16 @@ def test_a_right_runtime_has_no_fault_and_rounding_explains_its_outputs(tmp_path
     assert "Right: 11 of 11 nodes" in said and "Rounding can explain that much" in said
     assert 0 < float(re.search(r"differs by up to (\S+)", said)[1]) < 1e-5
     assert not output.exists()
+
+
+@pytest.mark.parametrize(("keys", "calls"), [([], ["{calls}"]), (["predict"], ["{calls}"]), (["a", "b"], [])])
+def test_the_example_program_runs_a_model_whatever_its_signatures(keys, calls, tmp_path, capsys):
+    model = read_model((path := chain(tmp_path / "net.tflite", 1)).read_bytes())
+    model.signatures = tuple(replace(model.default_signature(), key=key) for key in keys)
+    path.write_bytes(write_model(model))
+    command = shlex.join([sys.executable, str(Path(__file__).parent.parent / "examples/command.py"), "{dir}", *calls])
+    assert main(["locate", str(path), f"--command={command}"]) == 0
+    assert "Rounding can explain that much" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("effect", "verdict"), [("slight", "wrong"), ("crash", "crash")])

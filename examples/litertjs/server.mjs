@@ -33,7 +33,7 @@ globalThis.importScripts = (path) => {
 
 async function invoke(model, call, path) {
   const signature = model.signatures[call.signature] ?? model; // which may have no signature
-const declared = Object.fromEntries(signature.getInputDetails().map(({ name, shape }) => [name, String(shape)]));
+  const declared = Object.fromEntries(signature.getInputDetails().map(({ name, shape }) => [name, String(shape)]));
   if (call.inputs.some(({ name, shape }) => declared[name] !== String(shape))) throw new Unsupported("no resized inputs");
   const inputs = {};
   let outputs = {};

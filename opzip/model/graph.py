@@ -1,6 +1,6 @@
 """A .tflite model as plain records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -109,6 +109,11 @@ class Signature:
     tag: str = ""  # deprecated, but older converters write it
 
 
+def main_signature(signatures: Sequence[Signature]) -> Signature | None:
+    of_main = [signature for signature in signatures if signature.subgraph == 0 and signature.outputs]
+    return min(of_main, key=lambda signature: signature.key != SIGNATURE_KEY, default=None)
+
+
 @dataclass(slots=True)
 class Model:
     subgraphs: list[Subgraph]
@@ -131,6 +136,13 @@ class Model:
         """The operators of every subgraph."""
         for subgraph in self.subgraphs:
             yield from subgraph.operators
+
+    @property
+    def main_key(self) -> str:
+        """That of the signature whose names the main subgraph's ends have, or "" if the file has none."""
+        if self.signatures is None:
+            return SIGNATURE_KEY
+        return main.key if (main := main_signature(self.signatures)) else ""
 
     def default_signature(self) -> Signature:
         return Signature(SIGNATURE_KEY, tuple(sorted(self.input_keys.items())), tuple(sorted(self.output_keys.items())))

@@ -16,7 +16,6 @@ from opzip.model.flat import Damaged, Flatbuffer, Table, checked_count, newer
 from opzip.model.graph import (
     ABSENT,
     SCHEMA_VERSION,
-    SIGNATURE_KEY,
     Blockwise,
     Model,
     Operator,
@@ -24,6 +23,7 @@ from opzip.model.graph import (
     Subgraph,
     Tensor,
     UnusedQuantization,
+    main_signature,
 )
 from opzip.model.options import BUILTIN_NAMES, TYPE_NAMES, Options, defaults, enum_names
 from opzip.model.sparse import stored_count
@@ -238,9 +238,7 @@ class _Reader(Flatbuffer):
 
 
 def _set_signatures(model: Model, signatures: list[Signature]) -> None:
-    of_main = [signature for signature in signatures if signature.subgraph == 0 and signature.outputs]
-    if of_main:
-        default = next((signature for signature in of_main if signature.key == SIGNATURE_KEY), of_main[0])
+    if default := main_signature(signatures):
         model.input_keys, model.output_keys = dict(default.inputs), dict(default.outputs)
     else:
         main = model.main

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 from opzip.archive.index import CallInfo, Case, TensorInfo
 from opzip.errors import UsageError, did_you_mean
 from opzip.model.entries import Entry
-from opzip.model.graph import SIGNATURE_KEY, Model
+from opzip.model.graph import Model
 from opzip.tensors import Array
 
 # How runtimes word the refusal of an operator, a type or an option.
@@ -67,7 +67,7 @@ class Workload:
     @property
     def every_call(self) -> tuple[CallInfo, ...]:
         """For each invocation, also where they are all alike."""
-        return self.calls or (CallInfo(SIGNATURE_KEY, self.inputs, self.outputs),) * len(self.feeds)
+        return self.calls or (CallInfo(self.model.main_key, self.inputs, self.outputs),) * len(self.feeds)
 
 
 def _bare(outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:

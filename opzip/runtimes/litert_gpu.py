@@ -43,7 +43,7 @@ class Adapter(Runtime):
         if not workload.model.main.operators:
             raise Verdict("not_delegated", "a model with no operator gives the GPU nothing to do")
         for call in workload.every_call:
-            graph = entry_of(workload.model, call.signature).graph
+            graph = entry_of(workload.model, call.signature).graph if workload.calls else workload.model.main
             if [graph.tensors[index].shape for index in graph.inputs] != [tensor.shape for tensor in call.inputs]:
                 raise Verdict("unsupported", "the accelerator compiles for the shapes in the model, and no others")
         self._model = workload.model
