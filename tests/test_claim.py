@@ -74,6 +74,12 @@ def test_a_rank_that_did_not_pass_is_not_claimed(folder, change, verdict):
     assert found["ADD int8"][0] == ["verified"]
 
 
+def test_it_rests_only_on_the_cases_that_have_a_result(folder):
+    run = read_results(folder / "r.json")
+    claim = make_claim(read_profile(folder / "p.toml"), replace(run, results=run.results[:2]), [folder])
+    assert claim.terms[0].startswith("It rests on 2 of the 5 cases that fit")
+
+
 def test_placement_is_not_verification(folder):
     assert rows(folder, {2: {"status": "compiled"}})["ADD int8"][:2] == [["compiled only"], ["1 compiled"]]
 

@@ -101,7 +101,7 @@ def test_ctrl_c_keeps_the_findings(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline().startswith("finding 1: wrong")
         process.send_signal(signal.SIGINT)
-        assert "findings to found.zip" in process.stdout.read()
+        assert re.search(r"Wrote (1 finding|\d+ findings) to found.zip", process.stdout.read())
     assert process.returncode == 130
     assert ("ADD",) in map(names, found(tmp_path))
 

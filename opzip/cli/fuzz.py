@@ -67,8 +67,9 @@ def main(values: flags.FlagValues, arguments: list[str]) -> int:
             lines = [findings.headline(number, item) for number, item in enumerate(fuzzer.findings.values(), 1)]
             tally = ", ".join(f"{count} {status}" for status, count in fuzzer.verdicts.most_common())
             lines.append(f"{spec.name}: {fuzzer.verdicts.total()} graphs: {tally or 'none'}")
+            found = len(fuzzer.findings)
             lines.append(
-                f"Wrote {len(fuzzer.findings)} findings to {output}." if fuzzer.findings else "No finding, so no zip."
+                f"Wrote {found} finding{'s' * (found > 1)} to {output}." if found else "No finding, so no zip."
             )
             progress.say(printable("\n".join(lines)))
     if compiled := fuzzer.verdicts["compiled"]:

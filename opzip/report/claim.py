@@ -100,7 +100,9 @@ def make_claim(profile: Profile, run: Run, folders: Sequence[Path]) -> Claim:
     if not results:
         raise UsageError(f"No result is of a case that fits the profile {profile.name}. Run with this --profile.")
     left_out = gaps(run) + [line for line in run.left_out if line != wanted.narrowing]
-    terms = [f"It rests on the {len(cases):,} cases that fit the profile in the {len(files):,} archives that were run."]
+    tried = len({(result.archive, result.label) for result in results})
+    archives = f"{len(files):,} archives that were" if len(files) > 1 else "archive that was"
+    terms = [f"It rests on {tried:,} of the {len(cases):,} cases that fit the profile in the {archives} run."]
     terms += [f"Tolerance: {run.tolerance}.", *_further_terms(run, results, cases, unindexed), *left_out]
     tables = []
     for runtime, version in run.runtimes.items():
