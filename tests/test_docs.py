@@ -2,11 +2,14 @@
 
 import re
 import shlex
+import tomllib
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from opzip.archive.read import Archive
+from opzip.ops.record import Record
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,6 +27,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor
+
+
+def test_the_architecture_has_every_layer_in_order_and_every_field_of_a_record():
+    page = (ROOT / "docs/architecture.md").read_text()
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    [layers] = [contract["layers"] for contract in contracts if contract["type"] == "layers"]
+    first_cells = " ".join(re.findall(r"^\| ([^|]*)", page, re.MULTILINE))
+    names = [name for layer in reversed(layers[1:]) for name in layer.split(" | ")]
+    assert re.findall(r"`(\w+)(?:/|\.py)`", first_cells) == names
+    assert [field.name for field in fields(Record) if f"`{field.name}`" not in first_cells] == []
 
 
 def test_the_example_sets_pass_the_catalogues_checks(opzip, tmp_path):
