@@ -149,7 +149,8 @@ class Fuzzer:
             self._control,
             bounding=self._drawing.expect,
         )
-        culprit, key = None, None if fails(again) else ("only among other graphs", result.status)
+        culprit = None
+        key: object = None if fails(again) else ("only among other graphs", result.status)
         try:
             if key is None:
                 shrinker.drop_operators()
