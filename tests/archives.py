@@ -11,7 +11,7 @@ from opzip.archive.index import Case, CaseInfo, Invocation
 from opzip.archive.layouts import format_layouts
 from opzip.archive.limits import has_limits, pack_limits
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.tensors import Quantization, as_array, to_raw, type_name
 from opzip.tolerance.compare import EXACT, Tolerance
@@ -61,14 +61,16 @@ def add_case(shape=(2, 3), dtype="float32", seed=0, **fields):
     if dtype == "int8":
         fields = {"quantization": Quantization((0.5,), (0,)), "tolerance": Tolerance(steps=1), **fields}
     parameters = {"dtype": dtype, "seed": seed, "shape": list(shape)}
-    return operator_case("ADD", [a, b], [np.asarray(a + b)], parameters, options=Options.of("AddOptions"), **fields)
+    return operator_case(
+        "ADD", [a, b], [np.asarray(a + b)], parameters, options=OptionsTable.of("AddOptions"), **fields
+    )
 
 
 def max_pool_case(strides=(1, 2), shape=(1, 5, 7, 3), **fields):
     """A 2x2 window with VALID padding."""
     x = values(shape)
     windows = np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 2))[:, :: strides[0], :: strides[1]]
-    options = Options.of(
+    options = OptionsTable.of(
         "Pool2DOptions", padding=1, strideH=strides[0], strideW=strides[1], filterHeight=2, filterWidth=2
     )
     parameters = {"shape": list(shape), "strides": list(strides)}
@@ -106,12 +108,15 @@ def write_archive(path, cases, *, with_index=True):
 def running_sum_case():
     """Adds its input to a resource variable, so that it is right only if state carries over between invocations."""
     x, zero = values((2, 3)), np.zeros((2, 3), np.float32)
-    handle, names = Tensor("handle", "resource", ()), Options.of("VarHandleOptions", container="", sharedName="sum")
+    handle, names = (
+        Tensor("handle", "resource", ()),
+        OptionsTable.of("VarHandleOptions", container="", sharedName="sum"),
+    )
     operators = [
-        Operator("CALL_ONCE", (), (), Options.of("CallOnceOptions", initSubgraphIndex=1)),
+        Operator("CALL_ONCE", (), (), OptionsTable.of("CallOnceOptions", initSubgraphIndex=1)),
         Operator("VAR_HANDLE", (), (1,), names),
         Operator("READ_VARIABLE", (1,), (2,)),
-        Operator("ADD", (0, 2), (3,), Options.of("AddOptions")),
+        Operator("ADD", (0, 2), (3,), OptionsTable.of("AddOptions")),
         Operator("ASSIGN_VARIABLE", (1, 3), ()),
     ]
     graph = Subgraph([tensor("x", x), handle, tensor("before", x), tensor("sum", x)], (0,), (3,), operators)

@@ -7,7 +7,7 @@ import numpy as np
 from archives import make_case, operator_case, tensor
 
 from opzip.model.graph import Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.tensors import COMPLEX, DTYPES, FLOATS, INTEGERS, as_array, integer_limits
 
@@ -52,9 +52,12 @@ def resized_case():
 def stateful_case():
     """Each invocation gives the input of the one before."""
     steps = [np.float32([n, -n]) for n in (7, 1, 2, 3)]
-    handle, options = Tensor("handle", "resource", ()), Options.of("VarHandleOptions", container="", sharedName="v")
+    handle, options = (
+        Tensor("handle", "resource", ()),
+        OptionsTable.of("VarHandleOptions", container="", sharedName="v"),
+    )
     operators = [
-        Operator("CALL_ONCE", (), (), Options.of("CallOnceOptions", initSubgraphIndex=1)),
+        Operator("CALL_ONCE", (), (), OptionsTable.of("CallOnceOptions", initSubgraphIndex=1)),
         open_variable := Operator("VAR_HANDLE", (), (0,), options),
         Operator("READ_VARIABLE", (0,), (2,)),
         assign := Operator("ASSIGN_VARIABLE", (0, 1), ()),

@@ -7,7 +7,7 @@ from archives import make_case, tensor
 
 from opzip.archive.index import Invocation
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.reference.bounds import assess
 from opzip.tensors import Quantization
 
@@ -39,7 +39,7 @@ def chain_case(*names, invocations=1):
     """A product, then these operators. Rounding it once and twice gives different integers."""
     shape = (4, 50)
     tensors = [quantized("a", shape, 0.1, 3), quantized("b", shape, 0.1, -2), quantized("y", shape, 0.027, 5)]
-    operators = [Operator("MUL", (0, 1), (2,), Options.of("MulOptions"), version=2)]
+    operators = [Operator("MUL", (0, 1), (2,), OptionsTable.of("MulOptions"), version=2)]
     for name in names:
         is_float = name == "DEQUANTIZE" or tensors[-1].dtype == "float32"
         result = Tensor(name, "float32", shape) if is_float else quantized(name, shape, 0.041, -9)
@@ -53,7 +53,7 @@ def chain_case(*names, invocations=1):
 def average_case(zero_point):
     """Every mean is a tie."""
     x = np.int8([[[[3], [4], [-7], [-8], [40], [41]]]])
-    options = Options.of("Pool2DOptions", padding=1, strideH=1, strideW=2, filterHeight=1, filterWidth=2)
+    options = OptionsTable.of("Pool2DOptions", padding=1, strideH=1, strideW=2, filterHeight=1, filterWidth=2)
     tensors = [quantized("x", x.shape, 0.5, zero_point), quantized("y", (1, 1, 3, 1), 0.5, zero_point)]
     graph = Subgraph(tensors, (0,), (1,), [Operator("AVERAGE_POOL_2D", (0,), (1,), options, version=2)])
     return assessed("average", graph, [[x]], zero_point=zero_point)
@@ -69,6 +69,6 @@ def convolution_case(window, *, is_hard):
         tensor("b", np.int32([9000, -7000, 800]) * np.int32(is_hard), const=True),
         quantized("y", (1, 5, 6, 3), 37 if is_hard else 370, -20 * is_hard),
     ]
-    options = Options.of("Conv2DOptions", padding=0, strideH=1, strideW=1)
+    options = OptionsTable.of("Conv2DOptions", padding=0, strideH=1, strideW=1)
     graph = Subgraph(tensors, (0,), (3,), [Operator("CONV_2D", (0, 1, 2), (3,), options, version=3)])
     return assessed("convolution", graph, [[x]], window=list(window), is_hard=is_hard)

@@ -6,7 +6,7 @@ import numpy as np
 import tflite_micro
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.record import RECORDS
 from opzip.ops.table import look_up
@@ -30,7 +30,7 @@ def model_of(name, operands, output, fed=0, **fields):
     numbers = iter(range(len(tensors)))
     inputs = tuple(next(numbers) if item else ABSENT for item in operands)
     table = RECORDS[name, False].options
-    operator = Operator(name, inputs, (len(tensors),), table and Options.of(table, **fields))
+    operator = Operator(name, inputs, (len(tensors),), table and OptionsTable.of(table, **fields))
     graph = Subgraph([*tensors, replace(output, data=None)], (inputs[fed],), operator.outputs, [operator])
     model, x = Model([graph]), operands[fed].constant()
     graph.tensors[-1].shape = Interpreter(model).invoke([x])[0].shape

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.table import find_record
 from opzip.reference.interpreter import Interpreter
@@ -39,7 +39,7 @@ class Net:
     def op(self, name, *inputs, dtype="float32", **options):
         record = find_record(name)
         output = self.tensor(np.zeros(self.values[inputs[0]].shape, dtype))
-        table = Options.of(record.options, **options) if record and record.options else None
+        table = OptionsTable.of(record.options, **options) if record and record.options else None
         self.graph.operators.append(operator := Operator(name, inputs, (output,), table, is_custom=not record))
         if record:
             step = Interpreter(Model([self.graph])).step(operator, self.graph, [self.values[i] for i in inputs])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from opzip.model.graph import Operator, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
@@ -51,7 +51,9 @@ class Planted:
             main.tensors.append(Tensor("shape", "int32", (len(tensor.shape),), np.int32(tensor.shape).tobytes()))
         else:
             operator.outputs = (len(main.tensors),)
-            extra = Operator("MUL", (len(main.tensors), len(main.tensors) + 1), (output,), Options.of("MulOptions"))
+            extra = Operator(
+                "MUL", (len(main.tensors), len(main.tensors) + 1), (output,), OptionsTable.of("MulOptions")
+            )
             main.tensors += [tensor.renamed("inner"), Tensor("factor", "float32", (), np.float32(factor).tobytes())]
         main.operators.insert(next(n for n, other in enumerate(main.operators) if other is operator) + 1, extra)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from opzip.archive.index import CaseInfo, Invocation, TensorInfo
 from opzip.archive.limits import pack_limits, with_limits
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.ops.spread import Unbounded
 from opzip.ops.table import record_of
 from opzip.ops.versions import write_versioned
@@ -23,7 +23,7 @@ def model_of(tensors, inputs, *nodes):
     written = [index for index, tensor in enumerate(tensors) if index not in inputs and tensor.data is None]
     operators = [Operator(name, operands, (y,), version=0) for (name, operands), y in zip(nodes, written, strict=True)]
     for operator in operators:
-        operator.options = (table := record_of(operator).options) and Options.of(table)
+        operator.options = (table := record_of(operator).options) and OptionsTable.of(table)
     return Model([Subgraph(tensors, inputs, (written[-1],), operators)])
 
 

@@ -13,14 +13,14 @@ from archives import add_case, max_pool_case, operator_case, write_archive
 from opzip.archive.selection import Criteria, select
 from opzip.cli import main
 from opzip.coverage.strength import strongest
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.workers.shards import Shard
 
 RELEASED = Path(__file__).parent / "released/v1/released.zip"
 
 
 def rectified_sum(*numbers):
-    x, options = np.float32(numbers), Options.of("AddOptions", fusedActivationFunction=1)
+    x, options = np.float32(numbers), OptionsTable.of("AddOptions", fusedActivationFunction=1)
     return operator_case("ADD", [x, x], [np.maximum(2 * x, 0)], {"x": list(numbers)}, options=options)
 
 

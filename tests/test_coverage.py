@@ -14,7 +14,7 @@ from opzip.coverage.registered import registered_operators
 from opzip.coverage.required import read_required
 from opzip.errors import UsageError
 from opzip.model.graph import Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
 from opzip.tensors import Quantization
@@ -28,7 +28,7 @@ def activated_add(activation, low, high, **fields):
     """Inputs lie in [low, high]."""
     x = np.linspace(low, high, 5, dtype=np.float32)
     expected = np.clip(x + x, *{1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}[activation])
-    options = Options.of("AddOptions", fusedActivationFunction=activation)
+    options = OptionsTable.of("AddOptions", fusedActivationFunction=activation)
     return operator_case("ADD", [x, x], [expected], {"act": activation, "low": low}, options=options, **fields)
 
 
@@ -45,7 +45,7 @@ def per_channel_fully_connected():
     x, weights, y = np.int8([[2, 4]]), np.int8([[1, 2], [3, 1]]), np.int8([[10, 20]])
     unit, channels = Quantization((1.0,), (0,)), Quantization((1.0, 2.0), (0, 0))
     tensors = [tensor("x", x, quantization=unit), tensor("w", weights, const=True, quantization=channels)]
-    operator = Operator("FULLY_CONNECTED", (0, 1, -1), (2,), Options.of("FullyConnectedOptions"), version=4)
+    operator = Operator("FULLY_CONNECTED", (0, 1, -1), (2,), OptionsTable.of("FullyConnectedOptions"), version=4)
     graph = Subgraph([*tensors, tensor("y", y, quantization=unit)], (0,), (2,), [operator])
     return make_case("fully_connected", {"per_channel": True}, graph, [([x], [y])])
 
@@ -53,11 +53,11 @@ def per_channel_fully_connected():
 def if_case():
     """The branch that is taken holds a LEAKY_RELU."""
     flag, x = np.array([True]), np.float32([-2, 4])
-    branching = Operator("IF", (0, 1), (2,), Options.of("IfOptions", thenSubgraphIndex=1, elseSubgraphIndex=2))
+    branching = Operator("IF", (0, 1), (2,), OptionsTable.of("IfOptions", thenSubgraphIndex=1, elseSubgraphIndex=2))
     main = Subgraph([tensor("flag", flag), tensor("x", x), tensor("y", x)], (0, 1), (2,), [branching])
     case = make_case("if", {"flag": True}, main, [([flag, x], [np.float32([-1, 4])])])
     for inner in (
-        Operator("LEAKY_RELU", (0,), (1,), Options.of("LeakyReluOptions", alpha=0.5)),
+        Operator("LEAKY_RELU", (0,), (1,), OptionsTable.of("LeakyReluOptions", alpha=0.5)),
         Operator("NEG", (0,), (1,)),
     ):
         case.model.subgraphs.append(Subgraph([tensor("x", x), tensor("y", x)], (0,), (1,), [inner]))
@@ -67,11 +67,11 @@ def if_case():
 def loop_case(name, activation):
     """While x != 0, x = activation(x `name` 2), from 3. Only SUB with its RELU ever ends."""
     x, zero, two = np.float32([3]), np.float32([0]), np.float32([2])
-    loop = Operator("WHILE", (0,), (1,), Options.of("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2))
+    loop = Operator("WHILE", (0,), (1,), OptionsTable.of("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2))
     case = make_case(
         "while", {"op": name}, Subgraph([tensor("x", x), tensor("y", x)], (0,), (1,), [loop]), [([x], [zero])]
     )
-    step = Options.of(f"{name.title()}Options", fusedActivationFunction=activation)
+    step = OptionsTable.of(f"{name.title()}Options", fusedActivationFunction=activation)
     for op, options, constant, result in (("NOT_EQUAL", None, zero, x > 0), (name, step, two, x)):
         tensors = [tensor("x", x), tensor("c", constant, const=True), tensor("y", result)]
         case.model.subgraphs.append(Subgraph(tensors, (0,), (2,), [Operator(op, (0, 1), (2,), options)]))
@@ -81,7 +81,7 @@ def loop_case(name, activation):
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     x = values((2, 3), "int8")
-    slope = Options.of("LeakyReluOptions", alpha=0.25)
+    slope = OptionsTable.of("LeakyReluOptions", alpha=0.25)
     cases = [
         add_case(dtype="int8"),
         add_case(dtype="int64", confirmation="disputed"),
@@ -91,7 +91,7 @@ def archive(tmp_path_factory):
         activated_add(3, 1, 2),
         behind_conversions("RELU", lambda x: np.maximum(x, 0)),
         operator_case("TRANSPOSE", [x, np.int32([1, 0])], [x.T.copy()], {}, const=[1], quantization=SHIFTED),
-        operator_case("SUB", [x, x], [x], {"wrong": True}, options=Options.of("SubOptions"), quantization=SHIFTED),
+        operator_case("SUB", [x, x], [x], {"wrong": True}, options=OptionsTable.of("SubOptions"), quantization=SHIFTED),
         operator_case("Mystery", [x], [x], {}, custom=True, confirmation="unconfirmed"),
         operator_case("LEAKY_RELU", [np.float32([3])], [np.float32([3])], {}, options=slope),
         per_channel_fully_connected(),

@@ -12,7 +12,7 @@ from opzip import cli
 from opzip.archive.diff import model_changes
 from opzip.archive.index import Invocation
 from opzip.model.graph import ABSENT, Blockwise, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.tensors import Quantization, to_raw
@@ -147,7 +147,7 @@ def test_a_changed_model_is_described(diff):
 def test_renumbered_tensors_and_reordered_inputs_are_equivalent(diff):
     old = add_case()
     (a, b, total), [step] = old.model.main.tensors, old.invocations
-    graph = Subgraph([total, b, a], (1, 2), (0,), [Operator("ADD", (2, 1), (0,), Options.of("AddOptions"))])
+    graph = Subgraph([total, b, a], (1, 2), (0,), [Operator("ADD", (2, 1), (0,), OptionsTable.of("AddOptions"))])
     new = make_case("add", {}, graph, [(step.inputs[::-1], step.outputs)])
     new = replace(new, info=replace(new.info, label=old.info.label, stem=old.info.stem))
     assert "layout: the same model" in diff([old], [new], status=0)
@@ -160,7 +160,7 @@ def two_operators():
         return Tensor(name, "int8", (2,), data, Quantization(scales, (0,) * len(scales)))
 
     tensors = [tensor("x"), tensor("y"), tensor("w", to_raw(np.int8([1, 2])), (0.5, 2)), tensor("t"), tensor("z")]
-    operators = [Operator("SUB", (0, 1), (3,), Options.of("SubOptions")), Operator("MUL", (3, 2), (4,))]
+    operators = [Operator("SUB", (0, 1), (3,), OptionsTable.of("SubOptions")), Operator("MUL", (3, 2), (4,))]
     return Model([Subgraph(tensors, (0, 1), (4,), operators)], {"x": 0, "y": 1}, {"z": 4})
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.call import Raw
 from opzip.ops.record import RECORDS
@@ -120,7 +120,7 @@ def draw_model(rng, name, types, rounding):
     ]
     tensors.append(Tensor("y", target, np.broadcast_shapes(*map(tuple, shapes)), quantization=result))
     ends = tuple(range(len(inputs))), (len(inputs),)
-    operator = Operator(name, *ends, Options.of(record.options, **fields) if fields else None)
+    operator = Operator(name, *ends, OptionsTable.of(record.options, **fields) if fields else None)
     return Model([Subgraph(tensors, *ends, [operator])]), inputs
 
 
@@ -198,7 +198,11 @@ def test_one_rounding_is_to_the_nearest_step_with_ties_up():
         (  # aborts
             "litert",
             unary(
-                "SOFTMAX", np.zeros(600, np.int8), (0.1, 0), (2**-8, -128), options=Options.of("SoftmaxOptions", beta=1)
+                "SOFTMAX",
+                np.zeros(600, np.int8),
+                (0.1, 0),
+                (2**-8, -128),
+                options=OptionsTable.of("SoftmaxOptions", beta=1),
             ),
         ),
         ("litert", unary("TANH", np.int8([1]), (math.atanh(64.5 / 128), 0), (2**-7, 0))),  # tanhf's last bit decides

@@ -19,7 +19,7 @@ from layer_models import model_of, on_tflm, tensor
 from opzip.kernels import Kernels
 from opzip.kernels.view import view_of
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.fixed_point import scale_twice
 from opzip.plugin import ModelInfo
@@ -171,7 +171,7 @@ def counting_case():
     shape, one = (1, 1), np.ones((1, 1), np.float32)
     ones = [replace(tensor("float32", values), name=name) for name, values in (("w", one), ("r", one), ("b", [0]))]
     tensors = [Tensor("x", "float32", shape), *ones, Tensor("h", "float32", shape, is_variable=True)]
-    rnn = Operator("RNN", (0, 1, 2, 3, 4), (5,), Options.of("RNNOptions", fusedActivationFunction=1))
+    rnn = Operator("RNN", (0, 1, 2, 3, 4), (5,), OptionsTable.of("RNNOptions", fusedActivationFunction=1))
     graph = Subgraph([*tensors, Tensor("y", "float32", shape)], (0,), (5,), [rnn])
     return make_case("rnn", {}, graph, [([n * one], [total * one]) for n, total in ((1, 1), (2, 3), (4, 7))])
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from opzip.model.cut import Cutter
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
@@ -68,8 +68,8 @@ def test_what_is_written_reads_back_here_and_in_the_schemas_classes(name, data, 
         Tensor("y", "float32", (1,), shape_signature=(-1,)),
     ]
     operators = [
-        Operator("STABLEHLO_PAD", (0, -1), (1,), Options.of("StablehloPadOptions", edgePaddingLow=numbers)),
-        Operator("CONV_2D", (0,), (1,), Options.of("Conv2DOptions", strideH=numbers[0]), version=3),
+        Operator("STABLEHLO_PAD", (0, -1), (1,), OptionsTable.of("StablehloPadOptions", edgePaddingLow=numbers)),
+        Operator("CONV_2D", (0,), (1,), OptionsTable.of("Conv2DOptions", strideH=numbers[0]), version=3),
         Operator("Mine", (0,), (1,), is_custom=True, custom_options=data),
     ]
     model = Model([Subgraph(tensors, (0,), (1,), operators)], {name: 0}, {"y": 1})

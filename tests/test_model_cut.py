@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from opzip.model.cut import Cutter
 from opzip.model.graph import ABSENT, Blockwise, Model, Operator, Signature, Subgraph, Tensor, UnusedQuantization
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.read import read_model
 from opzip.model.write import write_model
 from opzip.runtimes.loaded_model import LoadedModel
@@ -93,7 +93,7 @@ def test_nothing_of_the_rest_is_kept():
 
 def test_an_operator_does_not_overwrite_an_input_that_it_used_to_produce():
     tensors = [tensor(0, "int32", ()), tensor(5, shape=(4,)), tensor(), tensor(), tensor()]
-    split = Operator("SPLIT", (0, 1), (2, 3), Options.of("SplitOptions", numSplits=2))
+    split = Operator("SPLIT", (0, 1), (2, 3), OptionsTable.of("SplitOptions", numSplits=2))
     model = Model([Subgraph(tensors, (), (4,), [split, Operator("SUB", (2, 3), (4,))])])
     assert run(Cutter(model).extract({"x": 2}, {"y": 4}), [12]) == [[7]]
 
@@ -111,7 +111,7 @@ def test_only_the_called_subgraphs_come_along():
     def adding(value):
         return Subgraph([tensor(), tensor(value), tensor()], (0,), (2,), [Operator("ADD", (0, 1), (2,))])
 
-    branch = Operator("IF", (0, 1), (2,), Options.of("IfOptions", thenSubgraphIndex=3, elseSubgraphIndex=2))
+    branch = Operator("IF", (0, 1), (2,), OptionsTable.of("IfOptions", thenSubgraphIndex=3, elseSubgraphIndex=2))
     caller = Subgraph([tensor(True, "bool", (1,)), tensor(), tensor()], (1,), (2,), [branch])
     part = Cutter(Model([adding(5), caller, adding(20), adding(30)])).extract({"x": 1}, {"y": 2}, subgraph=1)
     assert (names(part), constants(part), run(part, [1])) == ([["IF"], ["ADD"], ["ADD"]], [1, 20, 30], [[31]])
@@ -120,11 +120,11 @@ def test_only_the_called_subgraphs_come_along():
 def two_sums():
     """Running sums of two inputs, each given as it was before, in variables that start at 10 and 20."""
     main = Subgraph(
-        [], (0, 4), (2, 6), [Operator("CALL_ONCE", (), (), Options.of("CallOnceOptions", initSubgraphIndex=1))]
+        [], (0, 4), (2, 6), [Operator("CALL_ONCE", (), (), OptionsTable.of("CallOnceOptions", initSubgraphIndex=1))]
     )
     start = Subgraph([], (), (), [])
     for name, first in [("a", 10), ("b", 20)]:
-        options = Options.of("VarHandleOptions", container="", sharedName=name)
+        options = OptionsTable.of("VarHandleOptions", container="", sharedName=name)
         x, handle, old, new = range(len(main.tensors), len(main.tensors) + 4)
         main.tensors += [tensor(), tensor(dtype="resource", shape=()), tensor(), tensor()]
         main.operators += [
@@ -156,7 +156,7 @@ def test_an_update_in_a_called_subgraph_comes_along():
     model.main.tensors.append(tensor(True, "bool", (1,)))
     model.subgraphs.append(Subgraph([tensor(dtype="resource", shape=()), tensor()], (0, 1), (), []))
     model.subgraphs[2].operators.append(Operator("ASSIGN_VARIABLE", (0, 1), ()))
-    options = Options.of("IfOptions", thenSubgraphIndex=2, elseSubgraphIndex=2)
+    options = OptionsTable.of("IfOptions", thenSubgraphIndex=2, elseSubgraphIndex=2)
     model.main.operators[4], model.main.operators[8] = (Operator("IF", (8, i, i + 2), (), options) for i in (1, 5))
     part = Cutter(model).extract({"x": 0}, {"y": 2})
     assert (names(part)[0].count("IF"), run(part, [1], [2], [3])) == (1, [[10], [11], [13]])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from schema_models import run_on_litert, sparse_constants
 
 from opzip.model.graph import ABSENT, Blockwise, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.read import read_model
 from opzip.model.values import real_values
 from opzip.model.write import write_model
@@ -63,7 +63,7 @@ def test_blockwise_values_are_what_embedding_lookup_gives(dtype):
 
 def test_blockwise_values_are_what_fully_connected_multiplies_by():
     tensors = [*blockwise_weights("int4"), Tensor("x", "float32", (96, 96)), Tensor("y", "float32", (96, 5))]
-    operator = Operator("FULLY_CONNECTED", (2, 0, ABSENT), (3,), Options.of("FullyConnectedOptions"))
+    operator = Operator("FULLY_CONNECTED", (2, 0, ABSENT), (3,), OptionsTable.of("FullyConnectedOptions"))
     content, main = through_a_file(tensors, (2,), operator)
     (product,) = run_on_litert(content, [np.eye(96, dtype=np.float32)])
     np.testing.assert_allclose(real_values(main, main.tensors[0], main.tensors[0].constant()), product.T, atol=1e-4)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.examples import features_of
 from opzip.ops.farmhash import fingerprint64
@@ -37,7 +37,7 @@ def model_of(name, operands, results=("float32",), **options):
     tensors += [Tensor(f"y{n}", dtype, ()) for n, dtype in enumerate(results)]
     inputs, outputs = tuple(range(len(operands))), tuple(range(len(operands), len(tensors)))
     if record := RECORDS.get((name, False)):
-        operator = Operator(name, inputs, outputs, record.options and Options.of(record.options, **options))
+        operator = Operator(name, inputs, outputs, record.options and OptionsTable.of(record.options, **options))
     else:
         operator = Operator(name, inputs, outputs, is_custom=True, custom_options=bytes(flexbuffers.Dumps(options)))
     return Model([Subgraph(tensors, inputs, outputs, [operator])])

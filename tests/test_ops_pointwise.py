@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opzip.model.graph import Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.record import RECORDS
 from opzip.reference.interpreter import Interpreter
@@ -19,7 +19,7 @@ def model_of(name, inputs, dtype=None, **fields):
     tensors = [Tensor(f"x{i}", x.dtype.name, x.shape) for i, x in enumerate(inputs)]
     tensors.append(Tensor("y", dtype or inputs[-1].dtype.name, inputs[-1].shape))
     ends = tuple(range(len(inputs))), (len(inputs),)
-    options = Options.of(RECORDS[name, False].options, **fields) if fields else None
+    options = OptionsTable.of(RECORDS[name, False].options, **fields) if fields else None
     return Model([Subgraph(tensors, *ends, [Operator(name, *ends, options)])])
 
 

@@ -17,7 +17,7 @@ from archives import add_case, make_case, max_pool_case, operator_case, running_
 
 from opzip.cli import main
 from opzip.model.graph import Operator, Subgraph
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.run.judge import set_up
 from opzip.runtimes import Workload
 from opzip.runtimes.registry import BUILT_IN
@@ -47,8 +47,8 @@ def reordered_case():
     a, b = values((2, 3)), values((2, 3), seed=1)
     tensors = [tensor("a", a), tensor("b", b), tensor("c", a), tensor("d", a)]
     operators = [
-        Operator("SUB", (0, 1), (2,), Options.of("SubOptions")),
-        Operator("ADD", (0, 1), (3,), Options.of("AddOptions")),
+        Operator("SUB", (0, 1), (2,), OptionsTable.of("SubOptions")),
+        Operator("ADD", (0, 1), (3,), OptionsTable.of("AddOptions")),
     ]
     return make_case("reordered", {}, Subgraph(tensors, (1, 0), (3, 2), operators), [([b, a], [a + b, a - b])])
 
@@ -82,14 +82,14 @@ def negation(dtype="float32", error=0):
 def test_adapter(tmp_path, runtime, exceptions):
     needs(runtime)
     image, row, height = values((2, 3, 4, 5)), values((5,)), np.array([1], np.int32)
-    reducer = Options.of("ReducerOptions")
+    reducer = OptionsTable.of("ReducerOptions")
     cases = {
         "scalar": add_case(()),
         "rank 3": add_case((2, 3, 4)),
         "large": add_case((300, 1000)),
         "empty": add_case((0, 3)),
         "int8": add_case(dtype="int8"),
-        "broadcast": operator_case("ADD", [image, row], [image + row], {}, options=Options.of("AddOptions")),
+        "broadcast": operator_case("ADD", [image, row], [image + row], {}, options=OptionsTable.of("AddOptions")),
         "reduced": operator_case("SUM", [image, height], [image.sum(1)], {}, options=reducer, const=[1]),
         "int32": add_case(dtype="int32"),
         "layout": max_pool_case(),
@@ -149,7 +149,7 @@ def test_opencvs_verdict_does_not_follow_the_expected_values(tmp_path):
     needs("opencv")
     cube, x, height = max_pool_case((1, 1), (1, 4, 4, 3)), values((2, 3, 5, 5)), np.array([1], np.int32)
     [(image,), (pooled,)] = cube.invocations[0].inputs, cube.invocations[0].outputs
-    reducer = Options.of("ReducerOptions")
+    reducer = OptionsTable.of("ReducerOptions")
     cases = {
         "left as NCHW": make_case("nchw", {}, cube.model.main, [([image], [pooled.transpose(0, 3, 1, 2)])]),
         "either axis": operator_case("SUM", [x, height], [x.sum(1)], {"n": 0}, options=reducer, const=[1]),

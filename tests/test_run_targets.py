@@ -12,7 +12,7 @@ from conftest import ROOT
 from judged_cases import convolution_case
 from test_run_runtimes import needs, statuses, verdicts
 
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 
 
 def test_the_gpus_precision_is_an_option(tmp_path):
@@ -55,7 +55,7 @@ def test_unsigned_results_keep_their_type(tmp_path, runtime):
 def test_a_crash_of_irees_compiler_is_a_crash(tmp_path):
     needs("iree")
     x, times = values((2, 3)), np.int32([2, 1])
-    case = operator_case("TILE", [x, times], [np.tile(x, times)], {}, options=Options.of("TileOptions"))
+    case = operator_case("TILE", [x, times], [np.tile(x, times)], {}, options=OptionsTable.of("TileOptions"))
     [result] = verdicts(tmp_path, {"": case}, "--runtime=iree").values()
     assert (result["status"], result["message"]) == ("crash", "iree-compile was killed by signal 11")
 
@@ -69,7 +69,7 @@ def test_vela_says_where_operators_are_placed(tmp_path, accelerator, division):
     cases = {
         "int8": convolution_case((3, 3), is_hard=True),
         "float": add_case(),
-        "division": operator_case("DIV", [x, x], [x // x], {}, options=Options.of("DivOptions")),
+        "division": operator_case("DIV", [x, x], [x // x], {}, options=OptionsTable.of("DivOptions")),
     }
     found = statuses(tmp_path, cases, "--runtime=vela", f"--option=accelerator={accelerator}")
     assert found == {"int8": "compiled", "float": "not_delegated", "division": division}

@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # runtimes print anything, and a file's name need not be UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch([*(sys.argv[1:] if argv is None else argv)])  # `list` may be the submodule here
     except UsageError as error:
         print(f"opzip: {error}", file=sys.stderr)
         return 2

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
-from opzip.model.options import Options, defaults
+from opzip.model.options import OptionsTable, defaults
 from opzip.ops.table import find_record
 from opzip.tensors import Quantization
 
@@ -60,7 +60,7 @@ def _output_type(subgraph: Subgraph, operator: Operator) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _option_edits(options: Options) -> dict[tuple[str, str], dict[str, Any]]:
+def _option_edits(options: OptionsTable) -> dict[tuple[str, str], dict[str, Any]]:
     """The fields that each (verb, subject) changes."""
     edits = {}
     for field, value in options.fields:

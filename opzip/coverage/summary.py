@@ -8,12 +8,12 @@ from typing import Any
 from opzip.coverage.faults import Fault, neutral_value
 from opzip.coverage.harmless import why_harmless
 from opzip.coverage.survey import Survey, Use
-from opzip.coverage.trials import CATCHES, EXACT_INTEGERS, WRONG_VALUES, Outcome
-from opzip.model.options import Options
+from opzip.coverage.trials import CATCHES, EXACT_INTEGERS, WRONG_VALUES, Catch
+from opzip.model.options import OptionsTable
 from opzip.ops.table import find_record
 
 Summary = dict[str, Any]
-Outcomes = dict[Fault, Outcome]
+Outcomes = dict[Fault, Catch]
 
 _NO_CASE = "no usable case takes this path"
 
@@ -58,14 +58,14 @@ def covered(summary: Summary) -> dict[str, set[str]]:
     }
 
 
-def _tables(operator: str, uses: list[Use]) -> set[Options]:
+def _tables(operator: str, uses: list[Use]) -> set[OptionsTable]:
     """Where no case has options, the defaults of the operator's table."""
     tables = {use.options for use in uses if use.options}
     record = find_record(operator)
-    return tables or ({Options.of(record.options)} if record and record.options else set())
+    return tables or ({OptionsTable.of(record.options)} if record and record.options else set())
 
 
-def _option_values(tables: set[Options]) -> dict[str, list[Any]]:
+def _option_values(tables: set[OptionsTable]) -> dict[str, list[Any]]:
     values = collections.defaultdict(set)
     for options in tables:
         for field, value in options.fields:
@@ -73,7 +73,7 @@ def _option_values(tables: set[Options]) -> dict[str, list[Any]]:
     return {field: sorted(seen, key=lambda value: (value is not None, value)) for field, seen in sorted(values.items())}
 
 
-def _never_set(operator: str, tables: set[Options]) -> dict[str, str | None]:
+def _never_set(operator: str, tables: set[OptionsTable]) -> dict[str, str | None]:
     """The fields that are always at their default, each with the reason if that is so for every type."""
     is_set: dict[str, bool] = collections.defaultdict(bool)
     for options in tables:

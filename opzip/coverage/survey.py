@@ -13,7 +13,7 @@ from opzip.coverage.arithmetic import Site, sites_of
 from opzip.coverage.faults import Fault, faults_of
 from opzip.errors import UsageError
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.workers.pool import Lost, Pool, Task, working_on
 
 _CASES_PER_TASK = 256
@@ -28,7 +28,7 @@ class Use:
     is_custom: bool
     version: int
     kernel: str
-    options: Options | None
+    options: OptionsTable | None
     faults: tuple[Fault, ...]
     sites: tuple[Site, ...]
     pairs: tuple[str, ...]  # for each operand that an operator writes: that operator, this one and the type

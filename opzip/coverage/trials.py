@@ -28,25 +28,25 @@ _GROWTH = 4  # of the number of cases that a fault gets in each round
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class Play:
     candidate: Candidate
     fault: Fault | None  # None only checks that the case passes
 
 
 @dataclass(slots=True)
-class Outcome:
+class Catch:
     caught_by: str | None = None  # one of CATCHES, or EXACT_INTEGERS
     case: str | None = None  # the label of the case that caught it
     passed: int = 0  # cases that passed both with the fault and without
 
 
-def play_faults(pool: Pool, candidates: dict[Fault, list[Candidate]], timeout: float) -> dict[Fault, Outcome]:
-    outcomes = {fault: Outcome() for fault in sorted(candidates, key=str)}
+def play_faults(pool: Pool, candidates: dict[Fault, list[Candidate]], timeout: float) -> dict[Fault, Catch]:
+    outcomes = {fault: Catch() for fault in sorted(candidates, key=str)}
     waiting = {fault: sorted(candidates[fault], key=lambda case: case.elements) for fault in outcomes}
     share = 1
     with Progress(len(outcomes), "fault") as progress:
         while waiting:
-            trials = [Trial(candidate, fault) for fault, queue in waiting.items() for candidate in queue[:share]]
+            trials = [Play(candidate, fault) for fault, queue in waiting.items() for candidate in queue[:share]]
             for trial, result in zip(trials, _results(pool, trials, timeout), strict=True):
                 assert trial.fault
                 outcome = outcomes[trial.fault]
@@ -62,14 +62,14 @@ def play_faults(pool: Pool, candidates: dict[Fault, list[Candidate]], timeout: f
     return outcomes
 
 
-def play_arithmetic_faults(pool: Pool, visitors: dict[Site, list[Candidate]]) -> dict[Fault, Outcome]:
+def play_arithmetic_faults(pool: Pool, visitors: dict[Site, list[Candidate]]) -> dict[Fault, Catch]:
     """On every path of each kernel that some case uses."""
     kernels = {(site.operator, site.dtype): site.siblings() for site in visitors}
     tasks = (
         Task(_try_slips, None, [{site: visitors.get(site, []) for site in kernels[key]}], _SECONDS_PER_CASE)
         for key in sorted(kernels)
     )
-    outcomes: dict[Fault, Outcome] = {}
+    outcomes: dict[Fault, Catch] = {}
     with Progress(len(kernels), "kernel") as progress:
         for _, sites, result in pool.run(tasks):
             if isinstance(result, Lost):
@@ -79,11 +79,11 @@ def play_arithmetic_faults(pool: Pool, visitors: dict[Site, list[Candidate]]) ->
     return outcomes
 
 
-def _try_slips(_: None, kernels: Sequence[dict[Site, list[Candidate]]]) -> Iterator[dict[Fault, Outcome]]:
+def _try_slips(_: None, kernels: Sequence[dict[Site, list[Candidate]]]) -> Iterator[dict[Fault, Catch]]:
     """Each case is read once, for all the faults that are still at large on its paths."""
     for position, visitors in enumerate(kernels):
         faults = {site: site.faults() for site in visitors}
-        outcomes = {fault: Outcome() for site in visitors for fault in faults[site]}
+        outcomes = {fault: Catch() for site in visitors for fault in faults[site]}
         chances: dict[int, tuple[Candidate, list[Fault]]] = {}
         for site, candidates in visitors.items():
             for candidate in candidates:
@@ -98,22 +98,22 @@ def _try_slips(_: None, kernels: Sequence[dict[Site, list[Candidate]]]) -> Itera
                 outcomes[fault].passed += fails is False
                 if fails:
                     way = EXACT_INTEGERS if slip_of(fault).rounding else WRONG_VALUES
-                    outcomes[fault] = Outcome(way, candidate.info.label)
+                    outcomes[fault] = Catch(way, candidate.info.label)
         yield outcomes
 
 
-def _results(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:
+def _results(pool: Pool, trials: Sequence[Play], timeout: float) -> list[str]:
     results = _run(pool, trials, timeout)
     # A worker's death is the fault's doing only if the case survives without it.
     lost = [position for position, result in enumerate(results) if result == CRASH]
-    controls = _run(pool, [Trial(trials[position].candidate, None) for position in lost], timeout)
+    controls = _run(pool, [Play(trials[position].candidate, None) for position in lost], timeout)
     for position, control in zip(lost, controls, strict=True):
         if control != _PASSES:
             results[position] = _UNUSABLE
     return results
 
 
-def _run(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:
+def _run(pool: Pool, trials: Sequence[Play], timeout: float) -> list[str]:
     """Results in the trials' order. They run by archive and case, so that each is opened once."""
     by_archive = collections.defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.candidate.info.stem):
@@ -127,7 +127,7 @@ def _run(pool: Pool, trials: Sequence[Trial], timeout: float) -> list[str]:
     return [results[id(trial)] for trial in trials]
 
 
-def _try_faults(path: Path, trials: Sequence[Trial]) -> Iterator[str]:
+def _try_faults(path: Path, trials: Sequence[Play]) -> Iterator[str]:
     stem = None
     for position, trial in enumerate(trials):
         working_on(position)

@@ -121,5 +121,7 @@ def _whole_lines(whole: Whole, locator: Locator) -> Iterator[str]:
         yield f"Whether rounding explains that cannot be told, since {whole.why_unbounded}."
     elif whole.result.status != "pass":
         yield "Rounding does not explain that."
+    elif locator.faults:
+        yield "Rounding could do as much, so these outputs alone would not have shown a fault."
     else:
         yield "Rounding can explain that much."

@@ -9,7 +9,7 @@ from flatbuffers import flexbuffers
 from opzip.cases.direct import Body, DirectModel, Node, Operand, OptionValues
 from opzip.errors import UsageError, did_you_mean
 from opzip.model.graph import ABSENT, SIGNATURE_KEY, Blockwise, Model, Operator, Signature, Subgraph, Tensor
-from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options, defaults, enum_names
+from opzip.model.options import BUILTIN_CODES, TYPE_CODES, OptionsTable, defaults, enum_names
 from opzip.ops.table import record_of
 from opzip.ops.versions import UNSET_VERSION
 from opzip.tensors import Array, Quantization, as_array, to_raw
@@ -142,7 +142,7 @@ class _Builder:
             if not (table := node.options.table or record_of(operator).options):
                 raise UsageError(f"{node.name} has no options.")
             values = {name: self._option(table, name, value) for name, value in node.options.values.items()}
-            operator.options = Options.of(table, **values)
+            operator.options = OptionsTable.of(table, **values)
         elif node.options is not None:
             raise UsageError(f"The options of the builtin {node.name} must come from builtin_options().")
 

@@ -9,7 +9,7 @@ from opzip.archive.index import Invocation
 from opzip.graphs.operands import QUANTIZED, Operands
 from opzip.graphs.worth import Rejected, check_dependence, check_range, check_values, follow, span_of
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.write import write_model
 from opzip.ops.draws.site import REAL, Node, Span, Value
 from opzip.ops.record import DATA, STORED, Record
@@ -185,8 +185,8 @@ class Builder:
 
 
 @functools.lru_cache(maxsize=4096)
-def _options(table: str, values: tuple[tuple[str, Any], ...]) -> Options:
-    return Options.of(table, **dict(values))
+def _options(table: str, values: tuple[tuple[str, Any], ...]) -> OptionsTable:
+    return OptionsTable.of(table, **dict(values))
 
 
 def _placed(graph: Subgraph, operator: Operator, record: Record, node: Node) -> Placed:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.state import ARGUMENT, State, effects_of
 
 
@@ -168,7 +168,7 @@ class Cutter:
         return 0 in tensor.shape and index not in self._producers[subgraph] and index not in graph.inputs
 
 
-def with_renumbered_subgraphs(operator: Operator, renumber: Callable[[int], int]) -> Options | None:
+def with_renumbered_subgraphs(operator: Operator, renumber: Callable[[int], int]) -> OptionsTable | None:
     """Its options."""
     if not operator.options or not (references := operator.options.subgraph_references()):
         return operator.options

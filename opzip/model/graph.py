@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.model.sparse import densify
 from opzip.tensors import Array, Quantization, from_raw
 
@@ -69,7 +69,7 @@ class Operator:
     name: str  # the builtin's name, or a custom op's code
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    options: Options | None = None
+    options: OptionsTable | None = None
     version: int = 1
     is_custom: bool = False
     custom_options: bytes | None = None

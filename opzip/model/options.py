@@ -31,14 +31,14 @@ def option_text(name: str, value: Any) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class OptionsTable:
     """One options table, such as Conv2DOptions. `fields` holds every field, defaults included."""
 
     table: str
     fields: tuple[tuple[str, Any], ...]
 
     @classmethod
-    def of(cls, table: str, /, **values: Any) -> "Options":
+    def of(cls, table: str, /, **values: Any) -> "OptionsTable":
         fields = dict(defaults(table))
         for name, value in values.items():
             if name not in fields:
@@ -49,8 +49,8 @@ class Options:
     def get(self, name: str, default: Any = None) -> Any:
         return next((value for key, value in self.fields if key == name), default)
 
-    def replace(self, **values: Any) -> "Options":
-        return Options.of(self.table, **{**dict(self.fields), **values})
+    def replace(self, **values: Any) -> "OptionsTable":
+        return OptionsTable.of(self.table, **{**dict(self.fields), **values})
 
     def subgraph_references(self) -> dict[str, Any]:
         """The fields that hold a subgraph's index, or a tuple of them."""

@@ -25,7 +25,7 @@ from opzip.model.graph import (
     UnusedQuantization,
     main_signature,
 )
-from opzip.model.options import BUILTIN_NAMES, TYPE_NAMES, Options, defaults, enum_names
+from opzip.model.options import BUILTIN_NAMES, TYPE_NAMES, OptionsTable, defaults, enum_names
 from opzip.model.sparse import stored_count
 from opzip.tensors import DTYPES, Quantization, raw_size
 
@@ -214,7 +214,7 @@ class _Reader(Flatbuffer):
         operator.mutating_inputs, operator.intermediates = self.vector(table[7], "?"), self.vector(table[8])
         operator.debug_index = self.integer(table[13], ABSENT)
 
-    def options(self, kind: str, field: int) -> Options:
+    def options(self, kind: str, field: int) -> OptionsTable:
         position = self.follow(field)
         table = self.table(field, kind)
         if kind == "ResizeBilinearOptions" and (self.integer(table[0]) or self.integer(table[1])):
@@ -226,7 +226,7 @@ class _Reader(Flatbuffer):
         size = min(int.from_bytes(layout[2:4], "little"), max(table, default=0) + 8 - position)
         return _scalar_options(kind, layout, self.content[position + 4 : position + max(size, 4)])
 
-    def options_with_lists(self, kind: str, position: int, lists: dict[str, int]) -> Options:
+    def options_with_lists(self, kind: str, position: int, lists: dict[str, int]) -> OptionsTable:
         values = _unpack_options(kind, self.content, position)
         for name, field in lists.items():
             if isinstance(values[name], bytes):
@@ -234,7 +234,7 @@ class _Reader(Flatbuffer):
                 self.claim(start + size, 1)  # a string's terminator
             else:
                 checked_count(self.items(field, values[name].itemsize)[1])
-        return Options.of(kind, **values)
+        return OptionsTable.of(kind, **values)
 
 
 def _set_signatures(model: Model, signatures: list[Signature]) -> None:
@@ -293,8 +293,8 @@ def _list_slots(kind: str) -> dict[str, int]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _scalar_options(kind: str, layout: bytes, fields: bytes) -> Options:
-    return Options.of(kind, **_unpack_options(kind, layout + struct.pack("<i", len(layout)) + fields, len(layout)))
+def _scalar_options(kind: str, layout: bytes, fields: bytes) -> OptionsTable:
+    return OptionsTable.of(kind, **_unpack_options(kind, layout + struct.pack("<i", len(layout)) + fields, len(layout)))
 
 
 def _unpack_options(kind: str, content: bytes, position: int) -> dict[str, Any]:

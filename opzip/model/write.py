@@ -15,7 +15,7 @@ import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
 from opzip.model.graph import ABSENT, SCHEMA_VERSION, Model, Operator, Signature, Subgraph, Tensor, UnusedQuantization
-from opzip.model.options import BUILTIN_CODES, TYPE_CODES, Options
+from opzip.model.options import BUILTIN_CODES, TYPE_CODES, OptionsTable
 from opzip.tensors import Quantization
 
 Block = tuple[bytes, int, int]  # bytes, the position that a reference points to, alignment
@@ -143,7 +143,7 @@ def _operator(operator: Operator, code_index: int) -> Block:
 
 
 @functools.lru_cache(maxsize=4096)
-def _options(options: Options | None) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
+def _options(options: OptionsTable | None) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
     """The type and value of the operator's two option unions, of which one at most is set."""
     unset = None, None
     if options is None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from flatbuffers import flexbuffers
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Call:
 
 
 @functools.lru_cache(maxsize=4096)
-def _fields(options: Options | None, table: str | None) -> SimpleNamespace:
-    options = options or (Options.of(table) if table else None)
+def _fields(options: OptionsTable | None, table: str | None) -> SimpleNamespace:
+    options = options or (OptionsTable.of(table) if table else None)
     return SimpleNamespace(**dict(options.fields if options else ()))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options, option_text
+from opzip.model.options import OptionsTable, option_text
 from opzip.ops.record import BIAS, DATA, SHAPE, STORED, WEIGHTS, Record, Role
 from opzip.ops.table import find_record, look_up
 from opzip.reference.interpreter import INVALID_OPERANDS
@@ -86,7 +86,7 @@ class Placed(NamedTuple):
     def options(self) -> list[tuple[str, Any]]:
         """Lists are left out. They are shapes and axes, which say no more than the tensors do."""
         table = self.record.options if self.record else None
-        options = self.operator.options or (Options.of(table) if table else None)
+        options = self.operator.options or (OptionsTable.of(table) if table else None)
         return [item for item in (options.fields if options else ()) if isinstance(item[1], int | float)]
 
     def rarities(self) -> Iterator[str]:

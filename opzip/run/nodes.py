@@ -9,7 +9,7 @@ import re
 from typing import NamedTuple
 
 from opzip.model.graph import ABSENT, Operator, Subgraph, Tensor
-from opzip.model.options import Options, defaults
+from opzip.model.options import OptionsTable, defaults
 
 MARKS = {"c": "constant", "p": "per-channel", "e": "empty"}
 _MOST_TENSORS = 8  # on each side, since a CONCATENATION can have hundreds
@@ -51,7 +51,7 @@ def _tensor_text(tensor: Tensor) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _options_text(options: Options) -> str:
+def _options_text(options: OptionsTable) -> str:
     """Lists are shapes and axes, which say no more than the tensors and the label do."""
     usual = defaults(options.table)
     settings = [(name, value) for name, value in options.fields if isinstance(value, int | float)]

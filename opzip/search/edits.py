@@ -11,7 +11,7 @@ import numpy as np
 from opzip.coverage.faults import neutral_value
 from opzip.model.cut import Cutter
 from opzip.model.graph import ABSENT, Model, Operator, Subgraph, Tensor
-from opzip.model.options import Options
+from opzip.model.options import OptionsTable
 from opzip.ops.record import SHAPE
 from opzip.ops.table import NoRecord, record_of
 from opzip.ops.versions import UNSET_VERSION, give_versions
@@ -159,11 +159,11 @@ def _standing_in(expected: Expected, position: int, name: str, operands: list[in
         operands = [*operands, len(main.tensors)]
         main.tensors.append(Tensor("shape", "int32", sides.shape, to_raw(sides)))
     main.operators[position] = operator = Operator(name, tuple(operands), outputs)
-    operator.options = Options.of("AddOptions") if name == "ADD" else None
+    operator.options = OptionsTable.of("AddOptions") if name == "ADD" else None
     return _settled(model, _fed(expected))
 
 
-def _with_options(expected: Expected, position: int, options: Options) -> Draft:
+def _with_options(expected: Expected, position: int, options: OptionsTable) -> Draft:
     model = _copied(expected)
     model.main.operators[position].options = options
     return _settled(model, _fed(expected))
