@@ -1,7 +1,7 @@
 """Takes one grid point from its parameters to the bytes that go into the zip."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,7 +85,8 @@ class Draft:
         model = self.source.graph_def.ByteSize() if self.settings and isinstance(self.source, CaseGraph) else 0
         return model + sum(array.nbytes for sample in self.source.samples for array in sample.inputs + sample.outputs)
 
-    def finish(self) -> Outcome:
+    def stages(self) -> Iterator[Outcome | None]:
+        """None once it is converted and once it is confirmed, and last its outcome."""
         declaration, source, claims, unread = self._declaration, self.source, self._claims, self._unread
         if isinstance(source, DirectCase):
             route, converted = "direct", Converted(source.content, source.model)
@@ -95,6 +96,7 @@ class Draft:
             route, converted = "batched", batched.finish(self.cut, source, self.settings)
         else:
             route, converted = "plain", convert_plain(source, declaration, self._parameters)
+        yield None
         _check_operators(converted.model, claims)
         registerers = [
             resolve_registerer(item, ".") if isinstance(item, str) else item for item in declaration.op_registerers
@@ -107,16 +109,18 @@ class Draft:
         for graph, expected in parts if claims.tolerance is None else ():
             if message := why_vacuous(graph, expected.invocations, expected.tolerances):
                 may_redraw = self._job.strict and not any(missing_claims(expected, claims))
-                return Outcome("error", message, self.log, poor_data=may_redraw)
+                yield Outcome("error", message, self.log, poor_data=may_redraw)
+                return
         checked = [expected for _, expected in parts] if self._job.strict else ()
         missing = [flaw for expected in checked for flaw in missing_claims(expected, claims)]
         beyond_spec = self._described.get("beyond_spec") == "True"
         poor = [flaw for expected in checked for flaw in flaws_of_data(expected, claims, beyond_spec)]
+        yield None
         cases = [
             pack(self._named(first), bench, expected, self._graph_text) for first, expected in expectations.items()
         ]
         read = frozenset(self._described) - unread
-        return Outcome(
+        yield Outcome(
             "written", "", self.log, cases, missing + poor, bool(poor) and not missing, unread, read, route, cpu_kind()
         )
 

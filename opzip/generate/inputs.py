@@ -19,7 +19,8 @@ def fit_inputs(main: Subgraph, inputs: Sequence[Array]) -> list[Array]:
         if array.dtype == np.float32 and tensor.dtype != "float32" and tensor.quantization:
             array = tensor.quantization.quantize(array, tensor.dtype)
         elif array.dtype == np.float32 and index in first_steps and (scales := first_steps[index].quantization):
-            near_tie = np.abs(scales.in_steps(array) % 1 - 0.5) < _TIE_MARGIN
+            steps = scales.in_steps(array)
+            near_tie = np.abs(steps - np.floor(steps) - 0.5) < _TIE_MARGIN
             array = np.where(near_tie, array + np.float32(scales.scale[0] / 4), array)
         fitted.append(array)
     return fitted

@@ -92,7 +92,7 @@ def _dequantize_version(op: Call) -> int:
 
 def _near_a_tie(steps: Array) -> bool:
     """Within two roundings of float32: a kernel may multiply by the scale's reciprocal."""
-    return bool((abs(steps % 1 - 0.5) <= abs(steps) * 2**-23).any())
+    return bool((abs(steps - np.floor(steps) - 0.5) <= abs(steps) * 2**-23).any())
 
 
 def _passes_on_a_tie(op: Call, x: Array) -> bool:
