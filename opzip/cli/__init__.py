@@ -3,6 +3,8 @@
 A subcommand's docstring is its help, and it imports its work inside `main`, so that `--help` is instant.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import signal
@@ -37,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that results are written, and temporary files removed
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # a last search for garbage would be a fifth of a short command
     if isinstance(sys.stdout, io.TextIOWrapper):  # runtimes print anything, and a file's name need not be UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -113,6 +113,7 @@ def serve(
     _This.program_note = os.open(folder / PROGRAM_NOTE, os.O_WRONLY | os.O_CREAT)
     os.setpgid(0, pool.recv())
     gc.freeze()  # collecting would visit, and so copy, every page that it shares with the fork server
+    gc.enable()
     while True:
         request = pool.recv_bytes()
         try:

@@ -130,7 +130,7 @@ def describe_exit(code: int) -> str:
 
 def start_fork_server(preload: Sequence[str]) -> dict[str, str | None]:
     """Returns the usual values of the variables that only the server's start needs."""
-    _CONTEXT.set_forkserver_preload([serve.__module__, *preload])
+    _CONTEXT.set_forkserver_preload([f"{__package__}.server", serve.__module__, *preload])
     needed = {
         "PYTHONHASHSEED": "0",  # an op file may iterate over a set
         "OPENBLAS_NUM_THREADS": "1",  # the pool is the parallelism, and idle BLAS threads spin
