@@ -26,6 +26,7 @@ from opzip.workers.notes import LOG_BYTES
 
 SETUP_SECONDS = inside.SETUP_SECONDS
 _READ_AHEAD_SECONDS = 0.005
+_LARGE = 1 << 16  # elements, which are best run while they are still in the cache
 _flush_c_streams = functools.partial(ctypes.CDLL(None).fflush, None)
 
 
@@ -84,7 +85,8 @@ def _read_ahead(
             yield number, result_of(job, case.info, case.model, status="pass", exact_integers=held), case, targets
         except Exception as error:
             yield number, unreadable_result(job, position, error), None, []
-        if time.monotonic() > deadline:
+            return
+        if time.monotonic() > deadline or any(x.size > _LARGE for call in case.invocations for x in call.inputs):
             return
 
 
