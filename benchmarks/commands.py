@@ -39,6 +39,7 @@ def commands(generate: list[str], runtimes: list[str]) -> Iterator[tuple[str, li
     for runtime in runtimes:
         yield f"run on {runtime}", ["run", "zips", "--runtime", runtime, "--json", f"{runtime}.json"]
     yield "report", ["report", *(f"{runtime}.json" for runtime in runtimes), "--html", "report.html"]
+    yield "run --budget 100", ["run", "zips", "--budget=100"]
     yield "coverage", ["coverage", "zips"]
     yield "coverage --faults", ["coverage", "zips", "--faults"]
     for layout in ("npy", "c"):
@@ -47,11 +48,23 @@ def commands(generate: list[str], runtimes: list[str]) -> Iterator[tuple[str, li
     yield "diff of the two seeds", ["diff", "zips", "other", "--brief"]
 
 
+def searches(models: list[str]) -> Iterator[tuple[str, list[str]]]:
+    for count in (1000, 10000):
+        yield f"fuzz --count {count}", ["fuzz", f"--count={count}", "--seed=9", "--output=found.zip"]
+    for model in map(Path, models):
+        yield f"cut {model.name}", ["cut", str(model.resolve()), f"--output={model.stem}.zip"]
+        yield f"locate {model.name}", ["locate", str(model.resolve())]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", nargs="*", default=["catalogue", *SCALED_SETS])
     parser.add_argument("--runtime", action="append", default=["litert"], help="a further runtime")
+    parser.add_argument("--model", action="append", default=[], help="a .tflite file for cut and locate")
     arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for title, command in searches(arguments.model):
+            print(f"{title}: {measure(command, folder)}", flush=True)
     for name in arguments.inputs:
         with tempfile.TemporaryDirectory() as folder:
             generate = ["--zip_to_output", f"{name}.zip", "--op_tests", str(SCALED.resolve())]
