@@ -7,7 +7,7 @@ import contextlib
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,10 @@ from opzip.reference.ranges import is_quantized
 from opzip.tensors import Array, integer_limits
 from opzip.tolerance.compare import compare
 
-MAX_BYTES, MIN_KERNELS, MIN_FAULTS = 200_000_000, 960, 500
+MAX_BYTES = 200_000_000
+# What is reached, less about 1% where a processor's last bits or a kernel's stray memory can decide.
+MIN_COVERED = {"kernels": 1584, "pairs": 4600}
+MIN_PLAYED = {"faults": 1060, "slips": 4440}
 # Of each operator's 8-bit cases, the share that a kernel with this fault must fail.
 MIN_CAUGHT = {"one step low": 0.8, "truncating": 0.5}
 
@@ -32,10 +35,12 @@ def shortfalls(paths: list[Path], coverage_file: Path) -> Iterator[str]:
         yield f"the zips take {size:,} bytes, and must stay under {MAX_BYTES:,}"
     if missing := coverage["operators"]["missing"]:
         yield f"no case for {', '.join(missing)}"
-    if (kernels := len(coverage["kernels"])) < MIN_KERNELS:
-        yield f"{kernels} kernels are covered, of at least {MIN_KERNELS}"
-    if (faults := len(coverage["faults"]["caught"]) if coverage["faults"] else 0) < MIN_FAULTS:
-        yield f"{faults} faults are caught, of at least {MIN_FAULTS}"
+    for kind, least in MIN_COVERED.items():
+        if (count := len(coverage[kind])) < least:
+            yield f"{count} {kind} are covered, of at least {least}"
+    for kind, least in MIN_PLAYED.items():
+        if (count := len(coverage[kind]["caught"]) if coverage[kind] else 0) < least:
+            yield f"{count} {kind} are caught, of at least {least}"
 
 
 def stepped_type(case: Case, position: int) -> str | None:
@@ -55,9 +60,9 @@ def one_step_low(output: TensorInfo, expected: Array) -> Array:
     return np.maximum(expected.astype(np.int64) - 1, integer_limits(output.dtype)[0]).astype(expected.dtype)
 
 
-def truncating(case: Case) -> list[list[Array]] | None:
-    """The results if the operators under test round down, or None where they have nothing to round."""
-    rounded = []
+def truncating(case: Case) -> tuple[list[list[Array]], Collection[str]]:
+    """The results if the operators under test round down, and those of them that have something to round."""
+    rounding = set()
 
     def round_down(step: Step) -> None:
         for position, (tensor, real) in enumerate(zip(step.op.outputs, step.results, strict=True)):
@@ -65,14 +70,14 @@ def truncating(case: Case) -> list[list[Array]] | None:
                 # Not quite half a step lower, so that a result on a step stays there.
                 lowered = real - 0.499 * tensor.quantization.scales(np.ndim(real))
                 stored = tensor.quantization.quantize(np.asarray(lowered), tensor.dtype)
-                rounded.append((stored != step.stored[position]).any())
+                if (stored != step.stored[position]).any():
+                    rounding.add(step.record.name)
                 step.stored[position] = stored
 
     interpreter = Interpreter(case.model, watch=round_down)
     with contextlib.suppress(NoRecord):
-        results = [interpreter.invoke(invocation.inputs) for invocation in case.invocations]
-        return results if any(rounded) else None
-    return None
+        return [interpreter.invoke(invocation.inputs) for invocation in case.invocations], rounding
+    return [], ()
 
 
 def fails(case: Case, results: list[list[Array]]) -> bool:
@@ -94,9 +99,9 @@ def verdicts_on_rounding(paths: list[Path]) -> dict[tuple[str, int], dict[str, l
             if not (bits := {"int8": 8, "uint8": 8, "int16": 16}.get(stepped_type(case, 0))):
                 continue
             low = [list(map(one_step_low, info.outputs, call.outputs)) for call in case.invocations]
-            for fault, results in zip(MIN_CAUGHT, (low, truncating(case)), strict=True):
-                is_caught = results and fails(case, results)
-                for operator in info.under_test if results else ():
+            for fault, (results, faulty) in zip(MIN_CAUGHT, ((low, info.under_test), truncating(case)), strict=True):
+                is_caught = bool(faulty) and fails(case, results)
+                for operator in faulty:
                     verdicts[fault, bits][operator].append(is_caught)
     return verdicts
 
