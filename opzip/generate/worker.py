@@ -20,7 +20,7 @@ from opzip.generate.loader import call_set, explain, load_sets
 from opzip.workers.pool import working_on
 
 POINT_LIMIT = 100_000
-_REDRAWS = 5
+_REDRAWS = 20  # a boolean scalar hides the other operand in every second draw
 
 
 def find_sets(job: Job, _: Sequence[None]) -> Iterator[Catalogue]:

@@ -98,10 +98,10 @@ def make_passed_on_tests(options):
 
 @z.register_make_test_function()
 def make_unlucky_tests(options):
-    """A quarter of the draws give zeros throughout."""
+    """Two draws in three give zeros throughout."""
 
     def build_graph(p):
-        x = z.random_tensor("x", tf.float32, [2], -p["reach"], p["reach"])
+        x = z.random_tensor("x", tf.float32, [2], -4 * p["reach"], p["reach"])
         return [x], [tf.nn.relu(x)]
 
     z.make_zip_of_tests(options, [{"reach": range(1, 25)}], build_graph, expected_ops=["RELU"])
